@@ -1,0 +1,20 @@
+"""Disentangled variational autoencoders. Each job is imported on first use, so that importing this is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from disvae_cli.config.errors import DisvaeError as DisvaeError
+
+if TYPE_CHECKING:
+    from disvae_cli.api.train import train as train
+
+__version__ = "0.1.0"
+
+_MODULES = {"train": "train"}
+__all__ = ["DisvaeError", *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"disvae_cli.api.{_MODULES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The jobs, as functions that return values and never print or exit."""

@@ -1,0 +1,100 @@
+"""The `disvae` program: its commands, and what becomes of their errors."""
+
+import ctypes
+import io
+import logging
+import os
+import signal
+import sys
+from functools import cache
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from disvae_cli import __version__
+from disvae_cli.config.errors import DisvaeError, notes
+
+# Each is a module of this package with a function, or a Typer group, named `command`.
+COMMANDS = ("train", "encode", "decode", "traverse", "evaluate", "align", "sweep", "report", "info", "data")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"disvae {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Train, inspect and score disentangled variational autoencoders. Start with: disvae train --beta 4"""
+
+
+@cache
+def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        name="disvae",
+        callback=_root,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in names:
+        command = import_module(f"disvae_cli.cli.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def _say(message: str, style: str) -> None:
+    from disvae_cli.cli.display import say
+
+    say(message, style)
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "dim")
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command, and return its exit status."""
+    notes.handlers, notes.propagate = [_NoteHandler()], False
+    notes.setLevel(logging.INFO)
+    # Building only the command that was asked for keeps start-up short.
+    names = (arguments[0],) if arguments and arguments[0] in COMMANDS else COMMANDS
+    try:
+        build_app(names)(arguments, prog_name="disvae")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except DisvaeError as error:
+        _say(f"Error: {error}", "red")
+        return error.exit_status
+    except Exception as error:
+        if os.environ.get("DISVAE_DEBUG"):
+            raise
+        _say(f"Error: {type(error).__name__}: {error}\nSet DISVAE_DEBUG=1 to see where this happened.", "red")
+        return 1
+    return 0
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing large blocks back to the system, only to fault them in again on the next step."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(mmap_threshold, 32 << 20)
+
+
+def main() -> None:
+    keep_freed_memory()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))

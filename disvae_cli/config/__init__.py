@@ -1,0 +1,1 @@
+"""Options and errors: the standard library and yaml only."""

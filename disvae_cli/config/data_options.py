@@ -1,0 +1,31 @@
+"""The options that say which data to read, and how. Every command that reads data takes them."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from disvae_cli.config.option import declared, option
+
+_option = partial(option, panel="Data")
+
+# What `data` holds for a run that was trained on an array handed over from Python.
+IN_MEMORY = "<array>"
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    data: str = _option(
+        str, "sprites", "A built-in name, a folder of images, an array file or a table.", metavar="NAME|PATH"
+    )
+    factors: str | None = _option(str, None, "A table of labels, joined by file name or id.", metavar="FILE")
+    image_size: str | None = _option(str, None, "Resize images to SIDE or HEIGHTxWIDTH pixels.", metavar="SIZE")
+    key: str | None = _option(str, None, "Which array to read from an npz or HDF5 file.", metavar="NAME")
+    channels: str | None = _option(str, None, "Where an array keeps its channels.", choices=("first", "last"))
+    skip_corrupt: bool = _option(bool, False, "Leave out images that cannot be read, instead of stopping.")
+    id_column: str | None = _option(str, None, "The column that names each row of a table.", metavar="NAME")
+    factor_columns: tuple[str, ...] = _option(tuple, (), "Columns that are labels, not inputs.", metavar="A,B")
+    ignore_columns: tuple[str, ...] = _option(tuple, (), "Columns to leave out.", metavar="A,B")
+
+
+DATA_OPTIONS = declared(DataOptions)
+# A trained model fixes the image size, so commands that are given a run do not offer it.
+RUN_DATA_OPTIONS = {name: entry for name, entry in DATA_OPTIONS.items() if name != "image_size"}

@@ -1,0 +1,1 @@
+"""Networks, latents and objectives: torch only, with no files and no terminal."""

@@ -1,0 +1,36 @@
+"""The record that every reader returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from disvae_cli.records.factors import Factors
+from disvae_cli.records.preprocessing import Preprocessing
+
+
+class Items(Protocol):
+    """An array, a memory map or a renderer. Safe to index from several threads."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        """Integer rows, in any order and with repeats, to n x H x W x C uint8 (0 to 255) or n x F float32."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: str  # the built-in name, or an absolute path
+    items: Items
+    preprocessing: Preprocessing
+    fingerprint: str  # of the items' content and order: equal wherever the data is moved to
+    factors: Factors | None = None
+    names: Sequence[str] | None = None  # the items' ids, where they are not row numbers
+    grid: tuple[int, ...] | None = None  # factor sizes, where the rows are every combination in row-major order
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def ids(self, rows: np.ndarray) -> list[str]:
+        return [str(row) if self.names is None else self.names[row] for row in rows.tolist()]

@@ -1,0 +1,1 @@
+"""Disentanglement scores from arrays, without torch."""

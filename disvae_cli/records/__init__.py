@@ -1,0 +1,1 @@
+"""Plain records that the packages above pass to each other: numpy only."""

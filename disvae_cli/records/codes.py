@@ -1,0 +1,45 @@
+"""What a model makes of its inputs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+# A code is one number per latent: a posterior mean, a quantised level, or an angle in [-pi, pi].
+LatentKind = Literal["gaussian", "quantised", "circular"]
+
+ACTIVE_VARIANCE = 0.01
+COLLAPSE_ADVICE = (
+    "Every latent has collapsed: the model ignores its input. "
+    "Train for more --steps, or with a weaker penalty (such as a lower --beta)."
+)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    mean: np.ndarray  # N x D float32
+    logvar: np.ndarray | None = None  # N x D float32: Gaussian log-variance, or a circle's log diffusion time
+    kind: LatentKind = "gaussian"
+
+    def kl(self) -> np.ndarray | None:
+        """Each latent's average KL from the prior in nats, where the posterior has one."""
+        if self.logvar is None:
+            return None
+        mean, logvar = self.mean.astype(np.float64), self.logvar.astype(np.float64)
+        if self.kind == "circular":
+            return 0.5 * (np.log(2 * np.pi) - 1 - logvar).mean(0)
+        return 0.5 * (mean**2 + np.exp(logvar) - logvar - 1).mean(0)
+
+    def variance(self) -> np.ndarray:
+        """Each latent's variance over the items; for an angle, that of its point on the unit circle."""
+        if self.kind == "circular":
+            return 1 - np.abs(np.exp(1j * self.mean).mean(0)) ** 2
+        return self.mean.var(0, dtype=np.float64)
+
+    def active(self) -> np.ndarray:
+        return self.variance() > ACTIVE_VARIANCE
+
+    def order(self) -> np.ndarray:
+        """Latent indices, the most informative first."""
+        kl = self.kl()
+        return np.argsort(-(self.variance() if kl is None else kl), kind="stable")
