@@ -1,0 +1,64 @@
+"""The result of scoring a set of codes."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+# A latent matches a factor when it holds this share of the factor's entropy beyond chance,
+# and this many times its share of any other factor.
+MATCH_INFORMATION = 0.1
+MATCH_LEAD = 1.25
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """K factors and D latents. With repeats, `scores` holds means and the arrays are those of the first seed."""
+
+    title: str  # the run's method and recipe, or the name of the latents file
+    scores: dict[str, float]
+    skipped: dict[str, str] = field(default_factory=dict)  # why each missing score is missing
+    spreads: dict[str, float] = field(default_factory=dict)  # standard deviations over the seeds, with repeats
+    factor_names: tuple[str, ...] = ()
+    matrices: dict[str, np.ndarray] = field(default_factory=dict)  # each K x D
+    per_factor: dict[str, np.ndarray] = field(default_factory=dict)  # each K
+    per_latent: dict[str, np.ndarray] = field(default_factory=dict)  # each D: "variance", and "kl" where there is one
+    settings: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    weights_id: str | None = None
+
+    @property
+    def information(self) -> np.ndarray | None:
+        """K x D: the share of each factor's entropy that each latent holds. None without labels."""
+        return self.matrices.get("information")
+
+    def best_latents(self) -> dict[str, int]:
+        """For each factor, the latent that holds most of it."""
+        if self.information is None:
+            return {}
+        return dict(zip(self.factor_names, self.information.argmax(1).tolist(), strict=True))
+
+    def best_factor(self, latent: int) -> str | None:
+        """The factor that a latent stands for, or None if it holds little of any, or mixes several."""
+        if self.information is None:
+            return None
+        shares = self.information[:, latent] - self.per_factor["chance_information"]
+        best = int(shares.argmax())
+        runner_up = np.delete(shares, best).max(initial=0)
+        return self.factor_names[best] if shares[best] >= max(MATCH_INFORMATION, MATCH_LEAD * runner_up) else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "title": self.title,
+            "scores": self.scores,
+            "skipped": self.skipped,
+            "spreads": self.spreads,
+            "factors": {
+                name: {"best_latent": latent} | {key: float(values[k]) for key, values in self.per_factor.items()}
+                for k, (name, latent) in enumerate(self.best_latents().items())
+            },
+            "latents": {name: values.tolist() for name, values in self.per_latent.items()},
+            "matrices": {name: matrix.tolist() for name, matrix in self.matrices.items()},
+            "settings": self.settings,
+            "notes": list(self.notes),
+        }
