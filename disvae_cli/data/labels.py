@@ -1,0 +1,171 @@
+"""Label files, joined to items by file name or id and never by position."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from disvae_cli.config.data_options import DataOptions
+from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.data.sheet import Sheet, read_sheet
+from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
+
+CELEBA_ATTRIBUTES = "list_attr_celeba.txt"
+_ID_NAME = re.compile(r"(image|img|sample|row|item)?[ _]?(ids?|file[ _]?(name|path)?|path|name)|image|img|index", re.I)
+_IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|tiff?|bmp|webp)$", re.I)
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
+
+
+def examples(names: Iterable[str]) -> str:
+    """The first few names, for a message."""
+    first = [name for name, _ in zip(names, range(4), strict=False)]
+    return ", ".join(f"'{name[:80]}'" for name in first[:3]) + (", ..." if len(first) > 3 else "")
+
+
+def factors_from_sheet(sheet: Sheet, names: Sequence[str]) -> Factors:
+    return Factors.from_columns(_factor(sheet, sheet.require(name)) for name in names)
+
+
+def _factor(sheet: Sheet, name: str) -> tuple[Factor, np.ndarray]:
+    numbers = sheet.numbers(name)
+    if numbers is not None:
+        if np.isinf(numbers).any():
+            raise DisvaeError(f"{sheet.where(int(np.isinf(numbers).argmax()), name)}: a label cannot be infinite.")
+        return numeric_factor(name, numbers)
+    cells = sheet.text(name)
+    if sum(bool(re.match(r"[-+]?\d+([.,]\d+)?$", cell)) for cell in cells) > 0.8 * len(cells):
+        row = sheet.first_text_row(name)
+        notes.warning(f"{sheet.where(row, name)}: '{cells[row]}' is not a number, so the column is read as text.")
+    return text_factor(name, cells)
+
+
+def _as_path(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+
+
+def _as_stem(name: str) -> str:
+    return _IMAGE_SUFFIX.sub("", _as_path(name)).casefold()
+
+
+def _last_parts(count: int) -> Callable[[str], str]:
+    return lambda name: "/".join(_as_stem(name).split("/")[-count:])
+
+
+def _as_whole_number(name: str) -> str:
+    """Spreadsheets turn 007 into 7, and pandas turns 7 into 7.0."""
+    return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", _last_parts(1)(name))
+
+
+_SPELLINGS = (str, _as_path, _as_stem, _last_parts(3), _last_parts(2), _last_parts(1), _as_whole_number)
+
+
+def match_ids(keys: Sequence[str], ids: Sequence[str]) -> np.ndarray:
+    """For each key, the row of the item that it names, or -1.
+
+    Ever looser spellings are tried on the keys left over. A spelling that could mean two items matches neither,
+    and a looser one never takes an item that already has a key.
+    """
+    rows = np.full(len(keys), -1)
+    for spell in _SPELLINGS:
+        taken = set(rows[rows >= 0].tolist())
+        if rows.min(initial=0) >= 0 or len(taken) == len(ids):
+            break
+        spelled = list(map(spell, ids))
+        counts = Counter(spelled)
+        index = {name: row for row, name in enumerate(spelled) if counts[name] == 1 and row not in taken}
+        for at in np.flatnonzero(rows < 0).tolist():
+            row = index.get(spell(keys[at]), -1)
+            if row >= 0 and _same_folders(keys[at], ids[row]):
+                rows[at] = row
+    return rows
+
+
+def _same_folders(key: str, name: str) -> bool:
+    """cats/1.png may be 1.png or /data/cats/1.png, but it is not dogs/1.png."""
+    if key == name:
+        return True
+    folders = (_as_stem(path).split("/")[-2::-1] for path in (key, name))
+    return all(one == other for one, other in zip(*folders, strict=False))
+
+
+def join_labels(path: str | Path, ids: Sequence[str], options: DataOptions) -> Factors:
+    """The labels of the items called `ids`, in their order. An item that the file does not name gets NaN."""
+    path = Path(path)
+    if path.name == CELEBA_ATTRIBUTES:
+        keys, factors = _read_celeba(path, options)
+        rows = match_ids(keys, ids)
+    else:
+        sheet = read_sheet(path)
+        key, rows = _key_column(sheet, ids, options)
+        keys, factors = sheet.text(key), factors_from_sheet(sheet, _label_columns(sheet.names, key, path, options))
+    found = np.flatnonzero(rows >= 0)
+    if not len(found):
+        raise DisvaeError(
+            f"No row of {path} names an item. It has {examples(keys)}; the items are {examples(ids)}. "
+            "Labels are joined by file name or id, so give it such a column, or choose one with --id-column."
+        )
+    values = np.full((len(ids), len(factors.columns)), np.nan)
+    values[rows[found]] = factors.values[found]
+    given, kept = factors.values[found], values[rows[found]]
+    if (clash := ((given != kept) & ~(np.isnan(given) & np.isnan(kept))).any(axis=1)).any():
+        raise DisvaeError(f"{path} labels '{keys[found[clash.argmax()]]}' twice, differently. Keep one of its rows.")
+    if len(spare := np.flatnonzero(rows < 0)):
+        notes.warning(
+            f"{len(spare):,} of {len(keys):,} rows of {path} match no item: {examples(keys[n] for n in spare)}"
+        )
+    if len(bare := np.setdiff1d(np.arange(len(ids)), rows)):
+        notes.warning(f"{len(bare):,} of {len(ids):,} items have no row in {path}: {examples(ids[n] for n in bare)}")
+    return Factors.from_columns(zip(factors.columns, values.T, strict=True))
+
+
+def _key_column(sheet: Sheet, ids: Sequence[str], options: DataOptions) -> tuple[str, np.ndarray]:
+    """The column that names the most items, with its matches."""
+    if not sheet.has_header or match_ids(sheet.names[:1], [name for name in ids if not is_id_name(name)]).max() >= 0:
+        raise DisvaeError(f"{sheet.path} has no header. Add a first row that names its columns, such as: id,label")
+    candidates = [name for name in sheet.names if name.casefold() == (options.id_column or "").casefold()]
+    if not candidates:
+        candidates = [name for name in sheet.names if is_id_name(name) or sheet.numbers(name) is None]
+        # A column of small numbers would match row numbers by accident, so it must at least never repeat.
+        if len(set(sheet.text(first := sheet.names[0]))) == len(sheet) and first not in candidates:
+            candidates.append(first)
+    if not candidates:
+        raise DisvaeError(
+            f"{sheet.path} has no column of ids, and labels are never joined by position. "
+            f"Add a column 'id' that holds {examples(ids)}"
+        )
+    matches = {name: match_ids(sheet.text(name), ids) for name in candidates}
+    best = max(matches, key=lambda name: len(set(matches[name].tolist()) - {-1}))
+    return best, matches[best]
+
+
+def _label_columns(names: Sequence[str], key: str | None, path: Path, options: DataOptions) -> list[str]:
+    ignored, chosen = (
+        {name.casefold() for name in given} for given in (options.ignore_columns, options.factor_columns)
+    )
+    labels = [name for name in names if name != key and name.casefold() not in ignored]
+    if not labels:
+        raise DisvaeError(
+            f"{path} has no labels beside its ids. Are its columns separated by commas, semicolons or tabs?"
+        )
+    return [name for name in labels if name.casefold() in chosen] or labels
+
+
+def _read_celeba(path: Path, options: DataOptions) -> tuple[list[str], Factors]:
+    """A line with the count, a line of attribute names, then a file name and 1 or -1 for each attribute."""
+    try:
+        with path.open(encoding="utf-8-sig") as stream:
+            stream.readline()
+            names = stream.readline().split()
+            table = np.loadtxt(stream, np.dtype([("file", object), ("has", np.int8, (len(names),))]), ndmin=1)
+    except (OSError, ValueError) as error:
+        raise DisvaeError(f"Cannot read {path} as CelebA's attribute list: {error}") from None
+    return table["file"].tolist(), Factors.from_columns(
+        (Factor(name, levels=("no", "yes")), table["has"][:, names.index(name)] > 0)
+        for name in _label_columns(names, None, path, options)
+    )
