@@ -38,6 +38,12 @@ class Evaluation:
             return {}
         return dict(zip(self.factor_names, self.information.argmax(1).tolist(), strict=True))
 
+    def leading_latents(self, most: int) -> list[int]:
+        """Up to `most` latents, in index order: those that hold the most of any factor."""
+        if self.information is None:
+            return []
+        return sorted(np.argsort(-self.information.max(0), kind="stable")[:most].tolist())
+
     def best_factor(self, latent: int) -> str | None:
         """The factor that a latent stands for, or None if it holds little of any, or mixes several."""
         if self.information is None:

@@ -1,0 +1,44 @@
+"""The factor-by-latent information matrix as a picture."""
+
+import textwrap
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from disvae_cli.records.scores import Evaluation
+
+MOST_LATENTS = 32
+MOST_FACTORS = 64
+_CELL_INCHES = 0.5
+_NAME_LENGTH = 28
+
+
+def heat_map(evaluation: Evaluation) -> Figure:
+    """Needs an evaluation with labels. Of very many latents, the most informative are shown."""
+    assert evaluation.information is not None
+    latents = evaluation.leading_latents(MOST_LATENTS)
+    shares = evaluation.information[:MOST_FACTORS, latents]
+    names = [_shortened(name) for name in evaluation.factor_names[:MOST_FACTORS]]
+    width = max(5.5, _CELL_INCHES * len(latents) + 1.4 + 0.085 * max(map(len, names)))
+    figure = Figure((width, _CELL_INCHES * max(len(names), 3) + 1.2), layout="constrained")
+    axes = figure.add_subplot()
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), share in np.ndenumerate(shares):
+        if share >= 0.05:
+            axes.text(column, row, f"{share:.2f}", ha="center", va="center", size=9, color="w" if share > 0.6 else "k")
+    axes.set_xticks(range(len(latents)), [f"z{latent}" for latent in latents])
+    axes.set_yticks(range(len(names)), names, parse_math=False)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    if shares.shape != evaluation.information.shape:
+        factors, total = evaluation.information.shape
+        axes.set_xlabel(f"{len(latents)} of {total} latents, and {len(names)} of {factors} factors")
+    figure.suptitle(textwrap.fill(evaluation.title, int(11 * width)), size=10, parse_math=False)
+    bar = figure.colorbar(image, label="share of the factor's entropy", aspect=15, pad=0.02)
+    bar.ax.spines[:].set_visible(False)
+    return figure
+
+
+def _shortened(name: str) -> str:
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 3] + "..."

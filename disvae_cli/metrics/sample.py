@@ -1,0 +1,153 @@
+"""The rows being scored, and the work that metrics share: classes, bins and the information matrix."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from disvae_cli.records.codes import Encoded, LatentKind
+from disvae_cli.records.factors import Factor, Factors
+
+BINS = 20
+MOST_CLASSES = 200
+FEWEST_ROWS_PER_CLASS = 5
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+    values: np.ndarray  # N: the numbers themselves, or an index for text
+    classes: np.ndarray  # N, from 0
+    is_text: bool
+
+    @property
+    def class_count(self) -> int:
+        return int(self.classes.max()) + 1
+
+
+@dataclass(frozen=True)
+class Sample:
+    """N rows, of which the first `train_rows` fit the estimators and the others test them."""
+
+    codes: np.ndarray  # N x D float64
+    kind: LatentKind
+    labels: tuple[Label, ...]
+    train_rows: int
+
+    @property
+    def train(self) -> slice:
+        return slice(self.train_rows)
+
+    @property
+    def test(self) -> slice:
+        return slice(self.train_rows, None)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        return as_points(self.codes, self.kind)
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """The whole code, standardised by the training rows, for linear classifiers."""
+        flat = self.points.reshape(len(self.points), -1)
+        return standardised(flat, flat[self.train])
+
+    @cached_property
+    def entropies(self) -> np.ndarray:
+        return np.array([entropy(np.bincount(label.classes[self.train])) for label in self.labels])
+
+    @cached_property
+    def information(self) -> np.ndarray:
+        """K x D: the plug-in mutual information between each factor and each binned latent, in nats."""
+        binned = [equal_bins(column) for column in self.codes[self.train].T]
+        return np.array([[shared_information(label.classes[self.train], z) for z in binned] for label in self.labels])
+
+    def each_label(self, work: Callable[[Label, np.random.Generator], T], rng: np.random.Generator) -> list[T]:
+        """Do the work for every factor, on threads. The number of threads does not change the result."""
+        generators = rng.spawn(len(self.labels))
+        slowest_first = sorted(range(len(self.labels)), key=lambda k: -self.labels[k].class_count)
+        pool = ThreadPoolExecutor(_thread_count())
+        try:
+            jobs = {k: pool.submit(work, self.labels[k], generators[k]) for k in slowest_first}
+            return [jobs[k].result() for k in sorted(jobs)]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _thread_count() -> int:
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return max(1, int(asked))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def make_sample(encoded: Encoded, factors: Factors | None, train_rows: int, note: Callable[[str], None]) -> Sample:
+    """`factors` has no missing label. Those that cannot be scored are dropped, with a note."""
+    pairs = zip(factors.columns, factors.values.T, strict=True) if factors else ()
+    labels = (_label(column, values, train_rows, note) for column, values in pairs)
+    return Sample(on_a_line(encoded), encoded.kind, tuple(label for label in labels if label), train_rows)
+
+
+def _label(column: Factor, values: np.ndarray, train_rows: int, note: Callable[[str], None]) -> Label | None:
+    is_text = False
+    if column.levels:
+        try:
+            values = np.nan_to_num(np.array(column.levels, float))[values.astype(int)]
+        except (ValueError, IndexError):
+            is_text = True
+    distinct, classes = np.unique(values, return_inverse=True)
+    rows, name = len(values), f"The factor '{column.name}'"
+    if len(distinct) > max(BINS, min(MOST_CLASSES, rows // FEWEST_ROWS_PER_CLASS)):
+        if is_text or (len(distinct) == rows and np.array_equal(distinct, distinct.round())):
+            note(f"{name} was left out: with {len(distinct):,} values in {rows:,} rows, it looks like an id.")
+            return None
+        classes = np.unique(equal_bins(values), return_inverse=True)[1]
+        if not column.continuous:
+            note(f"{name} has {len(distinct):,} values, so it was cut into {BINS} bins.")
+    if np.ptp(classes[:train_rows]) == 0:
+        where = "" if len(distinct) == 1 else " in the training rows"
+        note(f"{name} was left out: it is constant{where}.")
+        return None
+    return Label(column.name, values.astype(np.float64), classes, is_text)
+
+
+def on_a_line(encoded: Encoded) -> np.ndarray:
+    """The codes as numbers that can be ordered. A circle is cut open at the widest gap between its angles."""
+    codes = encoded.mean.astype(np.float64)
+    if encoded.kind != "circular":
+        return codes
+    angles = codes % (2 * np.pi)
+    ordered = np.sort(angles, 0)
+    after_gap = np.diff(ordered, axis=0, prepend=ordered[-1:] - 2 * np.pi).argmax(0)
+    line = (angles - np.take_along_axis(ordered, after_gap[None], 0)) % (2 * np.pi)
+    return line - line.mean(0)
+
+
+def as_points(codes: np.ndarray, kind: LatentKind) -> np.ndarray:
+    """N x D x 1, or N x D x 2 for angles, in which distances are Euclidean."""
+    return np.stack([np.cos(codes), np.sin(codes)], -1) if kind == "circular" else codes[..., None]
+
+
+def standardised(codes: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    return (codes - reference.mean(0)) / np.where(np.ptp(reference, axis=0) > 0, reference.std(0), np.inf)
+
+
+def equal_bins(column: np.ndarray) -> np.ndarray:
+    """Bins of equal width from the least value to the greatest, which joins the last bin."""
+    return np.digitize(column, np.linspace(column.min(), column.max(), BINS + 1)[1:-1])
+
+
+def entropy(weights: np.ndarray) -> float:
+    shares = weights[weights > 0] / weights.sum()
+    return float(-(shares * np.log(shares)).sum())
+
+
+def shared_information(first: np.ndarray, second: np.ndarray) -> float:
+    """The plug-in mutual information of two columns of class numbers."""
+    joint = np.bincount(first * (second.max() + 1) + second)
+    information = entropy(np.bincount(first)) + entropy(np.bincount(second)) - entropy(joint)
+    return information if information > 1e-12 else 0.0
