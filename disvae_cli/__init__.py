@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from disvae_cli.config.errors import DisvaeError as DisvaeError
 
 if TYPE_CHECKING:
+    from disvae_cli.api.evaluate import evaluate as evaluate
     from disvae_cli.api.train import train as train
 
 __version__ = "0.1.0"
 
-_MODULES = {"train": "train"}
+_MODULES = {"evaluate": "evaluate", "train": "train"}
 __all__ = ["DisvaeError", *_MODULES]
 
 

@@ -1,0 +1,102 @@
+"""Score a run, a latents file or an array of codes."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from disvae_cli.api.run import Run
+from disvae_cli.config.errors import DisvaeError, JobError, notes
+from disvae_cli.config.metrics import EVALUATE_OPTIONS, choose_scores
+from disvae_cli.config.option import parse_all
+from disvae_cli.records.scores import Evaluation
+from disvae_cli.store.atomic import check_output, replacing
+from disvae_cli.store.scores import SCORES_FILE, read_scores, write_scores
+
+_SUFFIXES = {"--output": (".h5", ".hdf5"), "--heat-map": (".png", ".svg", ".pdf")}
+
+
+def evaluate(
+    source: Any = None,
+    *,
+    factors: Any = None,
+    metrics: str | Sequence[str] | None = None,
+    exclude_factors: str | Sequence[str] | None = None,
+    seed: int = 0,
+    repeats: int = 1,
+    shuffle: bool = True,
+    likelihood_samples: int | None = None,
+    output: str | Path | None = None,
+    heat_map: str | Path | None = None,
+    force: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    progress: Callable[[int, int], None] | None = None,
+    **data_options: Any,
+) -> Evaluation:
+    """Score `source`: a run (by default the newest), a latents file, or an N x D array of codes.
+
+    `factors` is the path of a table of labels, an N x K array, or a mapping from names to columns.
+    A run that is scored on its own data keeps the result in its folder, as scores.h5.
+    """
+    from disvae_cli.api.code_source import locate, open_source
+    from disvae_cli.api.scoring import Request, Scoring
+
+    given = {"metrics": metrics, "exclude_factors": exclude_factors, "seed": seed, "repeats": repeats}
+    options = {name: entry.default for name, entry in EVALUATE_OPTIONS.items()}
+    options |= parse_all(EVALUATE_OPTIONS, given | {"likelihood_samples": likelihood_samples})
+    words = options.pop("metrics")
+    request = Request(choose_scores(words), shuffle=shuffle, all_cyclic="d_lsbd" in map(str.lower, words), **options)
+
+    place = locate(source)
+    inputs = [place.path if isinstance(place, Run) else place, factors, data_options.get("data")]
+    for name, path in ("--output", output), ("--heat-map", heat_map):
+        if path is not None:
+            check_output(Path(path), force, [item for item in inputs if isinstance(item, str | Path)])
+            if Path(path).suffix.lower() not in _SUFFIXES[name]:
+                raise DisvaeError(f"{name} must end in {' or '.join(_SUFFIXES[name])}, unlike {path}.")
+
+    codes = open_source(place, factors, device, precision, progress, **data_options)
+    if codes.factors is None and (heat_map is not None or request.exclude_factors):
+        name = "--heat-map" if heat_map is not None else "--exclude-factors"
+        raise DisvaeError(f"{name} needs labels, and there are none. Pass --factors labels.csv.")
+    evaluation = Scoring(codes, request, progress).evaluate()
+
+    if isinstance(place, Run) and data_options.get("data") is None:
+        _keep(place, evaluation)
+    if output is not None:
+        write_scores(Path(output), evaluation)
+    if heat_map is not None:
+        _save_heat_map(Path(heat_map), evaluation)
+    return evaluation
+
+
+def stored_evaluation(run: Run) -> Evaluation | None:
+    """The evaluation kept in the run's folder, if it is of the run's present weights."""
+    if run.folder is None:
+        return None
+    try:
+        evaluation = read_scores(run.folder / SCORES_FILE)
+    except DisvaeError:
+        return None
+    return evaluation if evaluation.weights_id == run.weights_id else None
+
+
+def _keep(run: Run, evaluation: Evaluation) -> None:
+    """A quick look at a few scores does not displace a fuller evaluation of the same weights."""
+    earlier = stored_evaluation(run)
+    if run.folder is None or (earlier and evaluation.scores.keys() < earlier.scores.keys()):
+        return
+    try:
+        write_scores(run.folder / SCORES_FILE, evaluation)
+    except JobError as error:
+        notes.info("The scores were not kept with the run. %s", error)
+
+
+def _save_heat_map(path: Path, evaluation: Evaluation) -> None:
+    if evaluation.information is None:
+        notes.warning("%s was not written: no factor could be scored.", path)
+        return
+    from disvae_cli.figures.heat_map import heat_map
+
+    with replacing(path) as scratch:
+        heat_map(evaluation).savefig(scratch, dpi=200)

@@ -1,0 +1,237 @@
+"""Runs the metrics on a source of codes. Each item is encoded once, however many metrics and seeds use it."""
+
+import math
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.api.code_source import CodeSource, Progress, take
+from disvae_cli.config.errors import notes
+from disvae_cli.config.metrics import SCORES, TEST_ROWS, TRAIN_ROWS
+from disvae_cli.metrics import information, lsbd, unlabelled
+from disvae_cli.metrics.result import Result, Undefined
+from disvae_cli.metrics.rows import Split, split_rows, usable_labels
+from disvae_cli.metrics.sample import BINS, Sample, make_sample
+from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
+from disvae_cli.records.factors import Factors
+from disvae_cli.records.scores import Evaluation
+
+FEWEST_ROWS, FEWEST_TRUSTED_ROWS = 9, 1500
+LIKELIHOOD_ITEMS = 256
+NO_LABELS = "needs labels"
+LABELS_ADVICE = (
+    "There are no labels, so only the scores that need none are given. "
+    "To get the rest, pass --factors labels.csv: a column of file names or ids, and a column for each factor."
+)
+SMALL_CODES_ADVICE = (
+    "Every latent has collapsed, or the codes are on a very small scale. If they are, standardise them: "
+    "Beta, Factor, SAP and the active units depend on scale. If not, train with a weaker penalty."
+)
+
+# For each metric of labelled codes: the module that has a function of its name, and what the result records of it.
+LABELLED = {
+    "mig": ("information", f"plug-in information, {BINS} equal-width bins"),
+    "modularity": ("information", f"plug-in information, {BINS} equal-width bins, all latents"),
+    "sap": ("sap", "test accuracy of a linear SVM, C 0.01, balanced classes"),
+    "sap_continuous": ("sap", "squared Pearson correlation"),
+    "dci": ("dci", "gradient boosting, 100 rounds, depth 3, rate 0.1, impurity importance"),
+    "beta": ("interventions", "logistic regression, 10,000 + 20,000 batches of 64 pairs"),
+    "factor": ("interventions", "majority vote, 10,000 + 20,000 batches of 64, latents with deviation 0.05 or more"),
+    "irs": ("interventions", f"99th percentile, factors in {BINS} bins"),
+    "explicitness": ("linear", "test ROC AUC of a logistic regression, C 1"),
+    "infomec": ("infomec", "10 nearest neighbours (plug-in if quantised), logistic regression without penalty"),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    scores: tuple[str, ...]
+    exclude_factors: tuple[str, ...]
+    seed: int
+    repeats: int
+    shuffle: bool
+    likelihood_samples: int
+    all_cyclic: bool  # D_LSBD was asked for by name, so factors with no stated period are taken to be cyclic
+
+
+class Scoring:
+    def __init__(self, source: CodeSource, request: Request, progress: Progress | None) -> None:
+        self.source, self.request, self.progress = source, request, progress
+        self.metrics = list(dict.fromkeys(SCORES[name].metric for name in request.scores))
+        self.notes: list[str] = []
+        self.stages_done = 0
+        self.reconstructions: dict[int, np.ndarray] = {}
+        self.factors: Factors | None = None
+        labelled = np.zeros(source.count, bool)
+        if source.factors:
+            self.factors, labelled = usable_labels(source.factors, request.exclude_factors, self.note)
+        elif any(SCORES[name].needs == "labels" for name in request.scores):
+            self.note(LABELS_ADVICE)
+        self.seeds = range(request.seed, request.seed + request.repeats)
+        self.splits = [split_rows(labelled, request.shuffle, seed) for seed in self.seeds]
+        if not any(SCORES[name].held_out for name in request.scores):
+            self.splits = [replace(split, test=split.test[:0]) for split in self.splits]
+        needed = [rows for split in self.splits for rows in (split.plain, split.train, split.test)]
+        try:
+            self.grid: tuple[np.ndarray, list[int]] | Undefined = self._cyclic_grid()
+            needed.append(self.grid[0].ravel())
+        except Undefined as reason:
+            self.grid = reason
+        self.rows = np.unique(np.concatenate(needed))
+        self.encoded = source.encode(self.rows, self._within_stage)
+        self.stages_done += 1
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+            notes.warning("%s", message)
+
+    def codes(self, rows: np.ndarray) -> Encoded:
+        return take(self.encoded, np.searchsorted(self.rows, rows))
+
+    def evaluate(self) -> Evaluation:
+        plain = self.codes(self.splits[0].plain)
+        if not plain.active().any():
+            self.note(COLLAPSE_ADVICE if self.source.model or plain.logvar is not None else SMALL_CODES_ADVICE)
+        sample = self._sample(self.splits[0])
+        first = self._score(self.seeds[0], self.splits[0], sample)
+        others = zip(self.seeds[1:], self.splits[1:], strict=True)
+        results = [first, *(self._score(seed, split, self._sample(split)) for seed, split in others)]
+        skipped = {name: result.skipped[name] for result in results for name in result.skipped}
+        found = {name: [r.scores[name] for r in results] for name in self.request.scores if name not in skipped}
+        if first.scores.get("kl_mutual_information", 0) > (ceiling := math.log(len(plain.mean))) - 0.5:
+            self.note(
+                f"The KL's mutual information is near {ceiling:.1f} nats, the most that {len(plain.mean):,} items "
+                "can show. Any more of it is counted as total correlation."
+            )
+        kl = plain.kl()
+        return Evaluation(
+            title=self.source.title,
+            scores={name: values[0] if len(values) == 1 else float(np.mean(values)) for name, values in found.items()},
+            skipped={name: skipped[name] for name in self.request.scores if name in skipped},
+            spreads={name: float(np.std(values, ddof=1)) for name, values in found.items() if len(values) > 1},
+            factor_names=tuple(label.name for label in sample.labels) if isinstance(sample, Sample) else (),
+            matrices=first.matrices,
+            per_factor=first.per_factor,
+            per_latent={"variance": plain.variance()} | ({} if kl is None else {"kl": kl}),
+            settings=self._settings(sample),
+            notes=tuple(self.notes),
+            weights_id=self.source.model.run.weights_id if self.source.model else None,
+        )
+
+    def _within_stage(self, done: int, total: int) -> None:
+        if self.progress:
+            stages = 1 + len(self.metrics) * self.request.repeats
+            self.progress(int(100 * (self.stages_done + done / max(total, 1)) / stages), 100)
+
+    def _cyclic_grid(self) -> tuple[np.ndarray, list[int]]:
+        """The rows of the whole grid, and its cyclic axes."""
+        if not (factors := self.source.factors) or "d_lsbd" not in self.metrics:
+            raise Undefined(NO_LABELS)
+        assumed = self.request.all_cyclic and not any(column.period for column in factors.columns)
+        included = [k for k, name in enumerate(factors.names) if name not in self.request.exclude_factors]
+        if not (cyclic := [k for k in included if assumed or factors.columns[k].period]):
+            raise Undefined("needs cyclic factors; if they are, ask with --metrics d_lsbd")
+        rows = lsbd.grid_rows(factors)
+        if not (cyclic := [k for k in cyclic if rows.shape[k] > 2]):
+            raise Undefined("needs a cyclic factor with at least three values")
+        if assumed:
+            self.note(f"D_LSBD takes these factors to be cyclic: {', '.join(factors.names[k] for k in cyclic)}.")
+        return rows, cyclic
+
+    def _sample(self, split: Split) -> Sample | Undefined:
+        if self.factors is None:
+            return Undefined(NO_LABELS)
+        if (size := len(split.train) * (TRAIN_ROWS + TEST_ROWS) / TRAIN_ROWS) < FEWEST_ROWS:
+            return Undefined(f"needs at least {FEWEST_ROWS} labelled rows")
+        if size < FEWEST_TRUSTED_ROWS:
+            self.note(
+                f"There are too few labelled rows to trust the scores: {len(split.train):,} fit the estimators, "
+                f"against the standard {TRAIN_ROWS:,}. --repeats 10 shows how much they vary."
+            )
+        rows = np.concatenate([split.train, split.test])
+        sample = make_sample(self.codes(rows), self.factors.take(rows), len(split.train), self.note)
+        return sample if sample.labels else Undefined("no factor is left to score")
+
+    def _score(self, seed: int, split: Split, sample: Sample | Undefined) -> Result:
+        merged = information.information(sample) if isinstance(sample, Sample) else Result()
+        for metric in self.metrics:
+            names = [name for name, score in SCORES.items() if score.metric == metric]
+            try:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    result = self._metric(metric, seed, split, sample)
+                if not all(map(math.isfinite, result.scores.values())):
+                    raise Undefined("not finite for these codes")
+            except Undefined as reason:
+                result = Result(skipped=dict.fromkeys(names, str(reason)))
+            for part, values in vars(result).items():
+                getattr(merged, part).update(values)
+            self.stages_done += 1
+            self._within_stage(0, 1)
+        return merged
+
+    def _metric(self, metric: str, seed: int, split: Split, sample: Sample | Undefined) -> Result:
+        # A metric's random numbers do not depend on which others were asked for.
+        rng = np.random.default_rng([seed, zlib.crc32(metric.encode())])
+        compute: Callable[..., Result]
+        if metric in LABELLED:
+            if isinstance(sample, Undefined):
+                raise sample
+            compute = getattr(import_module(f"disvae_cli.metrics.{LABELLED[metric][0]}"), metric)
+            return compute(sample, rng)
+        if metric == "d_lsbd":
+            if isinstance(self.grid, Undefined):
+                raise self.grid
+            rows, cyclic = self.grid
+            return Result({metric: lsbd.d_lsbd(self.codes(rows.ravel()), rows.shape, cyclic)})
+        if metric in SCORES and SCORES[metric].needs == "model":
+            return Result({metric: self._fit(metric, seed, split.plain, rng)})
+        compute = getattr(unlabelled, metric)
+        return compute(self.codes(split.plain), rng)
+
+    def _fit(self, metric: str, seed: int, rows: np.ndarray, rng: np.random.Generator) -> float:
+        if not (model := self.source.model):
+            raise Undefined("needs the model: evaluate a run")
+        if metric == "log_likelihood" and self.encoded.kind != "gaussian":
+            raise Undefined("needs Gaussian latents")
+        if seed not in self.reconstructions:
+            self.reconstructions[seed] = model.coder.reconstruction(model.items, rows, seed).astype(np.float64)
+
+        def elbo(among: np.ndarray) -> float:
+            kl = unlabelled.kl(self.codes(rows[among]), rng).scores["kl"]
+            return -float(self.reconstructions[seed][among].mean()) - kl
+
+        if metric == "reconstruction":
+            return float(self.reconstructions[seed].mean())
+        if metric == "elbo":
+            return elbo(np.arange(len(rows)))
+        # Items differ far more in their ELBO than in its gap to the likelihood, so only the gap comes from the few.
+        few = rng.permutation(len(rows))[:LIKELIHOOD_ITEMS]
+        samples = self.request.likelihood_samples
+        likelihood = model.coder.log_likelihood(model.items, rows[few], samples, seed, self._within_stage)
+        return elbo(np.arange(len(rows))) + float(likelihood.mean()) - elbo(few)
+
+    def _settings(self, sample: Sample | Undefined) -> dict[str, Any]:
+        labels, split, request = sample.labels if isinstance(sample, Sample) else (), self.splits[0], self.request
+        estimators = {metric: text for metric, (_, text) in LABELLED.items()} if labels else {}
+        estimators["kl_split"] = f"{unlabelled.KL_SPLIT_DRAWS:,} draws under the mixture of the posteriors"
+        estimators["log_likelihood"] = f"{request.likelihood_samples:,} samples for up to {LIKELIHOOD_ITEMS} items"
+        return {
+            "data": self.source.origin,
+            "items": self.source.count,
+            "train_rows": len(split.train),
+            "test_rows": len(split.test),
+            "label_free_rows": len(split.plain),
+            "seed": request.seed,
+            "repeats": request.repeats,
+            "shuffle": request.shuffle,
+            "code": "posterior mean" if self.encoded.kind == "gaussian" else self.encoded.kind,
+            "bins": BINS,
+            "factor_classes": {label.name: label.class_count for label in labels},
+            "excluded_factors": list(request.exclude_factors),
+            "estimators": {metric: text for metric, text in estimators.items() if metric in self.metrics},
+        } | ({"step": self.source.model.run.step} if self.source.model else {})

@@ -1,0 +1,55 @@
+"""`disvae evaluate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from disvae_cli.cli.flags import Force, Json, with_options
+from disvae_cli.config.data_options import RUN_DATA_OPTIONS
+from disvae_cli.config.metrics import EVALUATE_OPTIONS, TEST_ROWS, TRAIN_ROWS
+from disvae_cli.config.run import DEVICE_OPTIONS
+
+
+@with_options({**EVALUATE_OPTIONS, **RUN_DATA_OPTIONS, **DEVICE_OPTIONS})
+def command(
+    source: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[RUN|LATENTS]",
+            help="A run, or a latents file from any model (HDF5, npz or CSV). Default: the newest run under ./runs.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save every score and matrix as HDF5.")
+    ] = None,
+    heat_map: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the factor-by-latent heat map as PNG, SVG or PDF.")
+    ] = None,
+    no_shuffle: Annotated[
+        bool,
+        typer.Option(
+            "--no-shuffle", help=f"Train on the first {TRAIN_ROWS:,} rows and test on the next {TEST_ROWS:,}."
+        ),
+    ] = False,
+    force: Force = False,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Score how well a run, or codes from any model, disentangle the factors."""
+    from disvae_cli.api.evaluate import evaluate
+    from disvae_cli.cli import display
+    from disvae_cli.cli.score_tables import show_evaluation
+
+    given = {name: value for name, value in options.items() if value is not None}
+    with display.progress("Scoring") as progress:
+        evaluation = evaluate(
+            source, output=output, heat_map=heat_map, shuffle=not no_shuffle, force=force, progress=progress, **given
+        )
+    if json:
+        display.print_json(evaluation.to_json())
+    else:
+        show_evaluation(evaluation)
+    for path in (output, heat_map):
+        if path is not None and path.exists():
+            display.say(f"Wrote {path}")
