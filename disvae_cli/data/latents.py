@@ -22,7 +22,7 @@ from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_fac
 
 MOST_LATENTS = 4096
 MOST_ARRAY_BYTES = 2 << 30
-LARGEST_LOGVAR = 80
+LARGEST_CODE, LARGEST_LOGVAR = 1e18, 80  # so that squares and variances fit in float32
 # What other tools call each part, in order of preference.
 _CODE_NAMES = ("mean", "means", "mu", "z_mean", "codes", "latents", "z", "representations", "embeddings")
 _LOGVAR_NAMES = ("logvar", "log_var", "z_logvar", "z_log_var")
@@ -77,11 +77,13 @@ def _finite_matrix(given: Any, what: str, where: object) -> np.ndarray:
         raise DisvaeError(
             f"{where}: there are {array.shape[1]:,} latents, and the limit is {MOST_LATENTS:,}. Is each item a row?"
         )
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         array = array.astype(np.float32, copy=False)
-    if not np.isfinite(array).all():
-        row, latent = np.argwhere(~np.isfinite(array))[0]
-        raise DisvaeError(f"{where}: the {what} in row {row}, latent {latent} is {array[row, latent]}. Drop that row.")
+    if not (usable := np.abs(array) < LARGEST_CODE).all():
+        row, latent = np.argwhere(~usable)[0]
+        raise DisvaeError(
+            f"{where}: the {what} in row {row}, latent {latent} is {array[row, latent]:g}. Drop that row."
+        )
     return array
 
 

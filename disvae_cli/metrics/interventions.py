@@ -4,6 +4,7 @@ and IRS (Suter et al., 2019).
 The references generate new images for each batch. Here a batch is drawn from the rows that share a factor's value.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,7 +23,8 @@ _DRAWS_PER_SHUFFLE = 250
 class _Groups:
     """Some rows, grouped by one factor's class. A row with no companion is left out."""
 
-    def __init__(self, label: Label, rows: np.ndarray) -> None:
+    def __init__(self, label: Label, rows: np.ndarray, with_replacement: bool) -> None:
+        self.with_replacement = with_replacement
         self.classes = label.classes.astype(np.int16)
         counts = np.bincount(self.classes[rows])
         self.rows = rows[counts[self.classes[rows]] > 1]
@@ -32,12 +34,13 @@ class _Groups:
         self.starts = self.sizes.cumsum() - self.sizes
 
     def companions(self, anchors: int, count: int, rng: np.random.Generator) -> np.ndarray:
-        """anchors x count rows. Each line is a random row and others of its class, repeated only if too few."""
+        """anchors x count rows. Each line is a random row and others of its class."""
         rows = rng.permutation(self.rows)
         rows = rows[self.classes[rows].argsort(kind="stable")]
         places = rng.integers(len(rows), size=(anchors, 1))
         group = self.classes[rows[places]]
-        return rows[self.starts[group] + (places + np.arange(count)) % self.sizes[group]]
+        steps = rng.integers(2**31, size=(anchors, count)) if self.with_replacement else np.arange(count)
+        return rows[self.starts[group] + (places + steps) % self.sizes[group]]
 
 
 def _examples(
@@ -46,16 +49,26 @@ def _examples(
     """The training and the test examples: a description of each batch, and the factor that it held fixed."""
     need_two(len(sample.labels), "factors")
     rows = np.arange(len(sample.codes))
-    # A full sample stands for the population, so both sets draw on all of it. A small one could be memorised.
-    pools = (rows, rows) if len(rows) >= TRAIN_ROWS + TEST_ROWS else (rows[sample.train], rows[sample.test])
+    # A whole grid is the population and a full sample stands for it, so both sets draw on every row.
+    # A smaller sample could be memorised.
+    is_grid = _is_whole_grid(sample)
+    shared = is_grid or len(rows) >= TRAIN_ROWS + TEST_ROWS
+    pools = (rows, rows) if shared else (rows[sample.train], rows[sample.test])
     sets = []
     for pool, total in zip(pools, (TRAIN_BATCHES, TEST_BATCHES), strict=True):
         each = total // len(sample.labels) + 1
         sizes = np.diff([*range(0, each, _DRAWS_PER_SHUFFLE), each]).tolist()
-        groups = [_Groups(label, pool) for label in sample.labels]
+        groups = [_Groups(label, pool, with_replacement=is_grid) for label in sample.labels]
         described = np.concatenate([describe(group, size) for group in groups for size in sizes])
         sets.append((described, np.arange(len(groups)).repeat(each)))
     return sets
+
+
+def _is_whole_grid(sample: Sample) -> bool:
+    sizes = [label.class_count for label in sample.labels]
+    if math.prod(sizes) != len(sample.codes):
+        return False
+    return len(np.unique(np.ravel_multi_index([label.classes for label in sample.labels], sizes))) == len(sample.codes)
 
 
 def _identified(name: str, predicted: np.ndarray, fixed: np.ndarray) -> Result:
