@@ -18,6 +18,9 @@ class DataOptions:
     )
     factors: str | None = _option(str, None, "A table of labels, joined by file name or id.", metavar="FILE")
     image_size: str | None = _option(str, None, "Resize images to SIDE or HEIGHTxWIDTH pixels.", metavar="SIZE")
+    resize: str | None = _option(
+        str, None, "How to fit an image of another shape, stretch by default.", choices=("stretch", "crop")
+    )
     key: str | None = _option(str, None, "Which array to read from an npz or HDF5 file.", metavar="NAME")
     channels: str | None = _option(str, None, "Where an array keeps its channels.", choices=("first", "last"))
     skip_corrupt: bool = _option(bool, False, "Leave out images that cannot be read, instead of stopping.")
@@ -27,5 +30,5 @@ class DataOptions:
 
 
 DATA_OPTIONS = declared(DataOptions)
-# A trained model fixes the image size, so commands that are given a run do not offer it.
-RUN_DATA_OPTIONS = {name: entry for name, entry in DATA_OPTIONS.items() if name != "image_size"}
+# A trained model fixes the image size and the resize rule, so commands that are given a run do not offer them.
+RUN_DATA_OPTIONS = {name: entry for name, entry in DATA_OPTIONS.items() if name not in ("image_size", "resize")}

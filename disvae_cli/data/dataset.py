@@ -1,6 +1,6 @@
 """The record that every reader returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.preprocessing import Preprocessing
+
+Progress = Callable[[int, int], None] | None
 
 
 class Items(Protocol):

@@ -4,13 +4,15 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
-from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.errors import DisvaeError, notes, suggestion
 from disvae_cli.data.sheet import Sheet, read_sheet
+from disvae_cli.data.sheet_layout import is_number
 from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
 
 CELEBA_ATTRIBUTES = "list_attr_celeba.txt"
@@ -22,10 +24,10 @@ def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name))
 
 
-def examples(names: Iterable[str]) -> str:
+def examples(names: Iterable[str], count: int = 3) -> str:
     """The first few names, for a message."""
-    first = [name for name, _ in zip(names, range(4), strict=False)]
-    return ", ".join(f"'{name[:80]}'" for name in first[:3]) + (", ..." if len(first) > 3 else "")
+    first = list(islice(names, count + 1))
+    return ", ".join(f"'{name[:80]}'" for name in first[:count]) + (", ..." if len(first) > count else "")
 
 
 def factors_from_sheet(sheet: Sheet, names: Sequence[str]) -> Factors:
@@ -39,7 +41,9 @@ def _factor(sheet: Sheet, name: str) -> tuple[Factor, np.ndarray]:
             raise DisvaeError(f"{sheet.where(int(np.isinf(numbers).argmax()), name)}: a label cannot be infinite.")
         return numeric_factor(name, numbers)
     cells = sheet.text(name)
-    if sum(bool(re.match(r"[-+]?\d+([.,]\d+)?$", cell)) for cell in cells) > 0.8 * len(cells):
+    if len(set(cells)) != len({cell.casefold() for cell in cells}):
+        notes.warning(f"{sheet.path}, column '{name}': labels that differ only in letter case count as different.")
+    if sum(map(is_number, cells)) > len(cells) / 2:
         row = sheet.first_text_row(name)
         notes.warning(f"{sheet.where(row, name)}: '{cells[row]}' is not a number, so the column is read as text.")
     return text_factor(name, cells)
@@ -126,7 +130,7 @@ def join_labels(path: str | Path, ids: Sequence[str], options: DataOptions) -> F
 
 def _key_column(sheet: Sheet, ids: Sequence[str], options: DataOptions) -> tuple[str, np.ndarray]:
     """The column that names the most items, with its matches."""
-    if not sheet.has_header or match_ids(sheet.names[:1], [name for name in ids if not is_id_name(name)]).max() >= 0:
+    if not sheet.has_header or _IMAGE_SUFFIX.search(sheet.names[0]):
         raise DisvaeError(f"{sheet.path} has no header. Add a first row that names its columns, such as: id,label")
     candidates = [name for name in sheet.names if name.casefold() == (options.id_column or "").casefold()]
     if not candidates:
@@ -144,16 +148,23 @@ def _key_column(sheet: Sheet, ids: Sequence[str], options: DataOptions) -> tuple
     return best, matches[best]
 
 
+def choose_labels(names: Sequence[str], source: object, options: DataOptions) -> list[str]:
+    """What --factor-columns and --ignore-columns leave of `names`."""
+    known = {name.casefold(): name for name in names}
+    for name in (*options.factor_columns, *options.ignore_columns):
+        if name.casefold() not in known:
+            advice = suggestion(name, names) if names else "It has no labels: add some with --factors."
+            raise DisvaeError(f"{source} has no column '{name}'. {advice}")
+    ignored = {name.casefold() for name in options.ignore_columns}
+    return [known[name.casefold()] for name in options.factor_columns] or [
+        name for name in names if name.casefold() not in ignored
+    ]
+
+
 def _label_columns(names: Sequence[str], key: str | None, path: Path, options: DataOptions) -> list[str]:
-    ignored, chosen = (
-        {name.casefold() for name in given} for given in (options.ignore_columns, options.factor_columns)
-    )
-    labels = [name for name in names if name != key and name.casefold() not in ignored]
-    if not labels:
-        raise DisvaeError(
-            f"{path} has no labels beside its ids. Are its columns separated by commas, semicolons or tabs?"
-        )
-    return [name for name in labels if name.casefold() in chosen] or labels
+    if not (labels := [name for name in choose_labels(names, path, options) if name != key]):
+        raise DisvaeError(f"{path} has no labels beside its ids. Separate columns with commas, semicolons or tabs.")
+    return labels
 
 
 def _read_celeba(path: Path, options: DataOptions) -> tuple[list[str], Factors]:

@@ -1,14 +1,26 @@
 """From the data options to a dataset."""
 
-import hashlib
-from collections.abc import Callable
+import math
+import os
+from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 
-from disvae_cli.config.data_options import DataOptions
-from disvae_cli.data.built_in import BUILT_IN, SPRITE_FACTORS, load_built_in
-from disvae_cli.data.dataset import Dataset
+from disvae_cli.config.data_options import IN_MEMORY, DataOptions
+from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.option import flag
+from disvae_cli.data import containers, folder, table
+from disvae_cli.data.arrays import choose_array, describe_array, image_source, stored_factors, stored_ids
+from disvae_cli.data.built_in import BUILT_IN, load_built_in
+from disvae_cli.data.dataset import Dataset, Progress
+from disvae_cli.data.downloads import DOWNLOADS, downloaded
+from disvae_cli.data.images import image_form, load_images
+from disvae_cli.data.labels import choose_labels, examples, join_labels
+from disvae_cli.data.official_files import find_celeba, official_source
+from disvae_cli.data.resizing import USUAL_SIDE, Fitted, check_channels
+from disvae_cli.data.sheet import Sheet, read_sheet
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.preprocessing import Preprocessing
 
@@ -21,13 +33,156 @@ def load_dataset(
     options: DataOptions,
     preprocessing: Preprocessing | None = None,
     array: np.ndarray | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress = None,
 ) -> Dataset:
     """Read the data. Given a run's `preprocessing`, bring it to exactly that form; otherwise choose one."""
-    if is_built_in(options.data):
-        return load_built_in(options.data)
-    with np.load(options.data) as archive:
-        images = archive["imgs"][..., None] * np.uint8(255)
-        factors = Factors(archive["latents_classes"][:, -5:], SPRITE_FACTORS)
-    source = str(Path(options.data).absolute())
-    return Dataset(source, images, Preprocessing(images.shape[1:]), hashlib.sha256(images.data).hexdigest(), factors)
+    reader = _Reader(options, preprocessing, progress)
+    if array is not None:
+        dataset = reader.from_memory(array)
+    elif is_built_in(options.data):
+        dataset = reader.from_built_in(options.data)
+    else:
+        dataset = reader.from_path(locate(options.data))
+    dataset = _with_labels(dataset, reader.options, reader.named_labels)
+    if preprocessing is None and not is_built_in(options.data):
+        notes.info(_summary(dataset))
+    return dataset
+
+
+def locate(data: str) -> Path:
+    """The absolute path that `data` stands for: a file, a folder, or the name of a download."""
+    if data == IN_MEMORY:
+        raise DisvaeError("This run was trained on an array from Python, which is not stored. Give the data again.")
+    if os.path.exists(expanded := os.path.expanduser(data)):
+        return Path(os.path.abspath(expanded))
+    if data in DOWNLOADS:
+        if path := downloaded(data):
+            return path
+        raise DisvaeError(f"{data} has not been downloaded. Run: disvae data fetch {data}")
+    close = get_close_matches(data.lower(), [*BUILT_IN, *DOWNLOADS], n=1, cutoff=0.7)
+    advice = f"Did you mean {close[0]}?" if close else "`disvae data list` shows the built-in names."
+    raise DisvaeError(f"There is no file, folder or built-in data called '{data}'. {advice}")
+
+
+class _Reader:
+    """One reading. `options` ends up holding what is left to do about labels."""
+
+    def __init__(self, options: DataOptions, trained: Preprocessing | None, progress: Progress) -> None:
+        self.options, self.trained, self.progress = options, trained, progress
+        self.named_labels = False  # the user named some of a table's own columns as labels
+
+    def from_built_in(self, name: str) -> Dataset:
+        self._expect(name, "built-in images", "key", "channels")
+        if os.path.exists(name) and self.trained is None:
+            notes.warning(f"Using the built-in {name}. For the path of that name, write ./{name}")
+        dataset = load_built_in(name)
+        shape = dataset.preprocessing.shape
+        form = self.trained or image_form(shape, self.options)
+        if form.shape == shape:
+            return replace(dataset, preprocessing=form)
+        check_channels(name, shape[2], form)
+        fingerprint = f"{dataset.fingerprint}-{form.resize}-{'x'.join(map(str, form.shape))}"
+        return replace(dataset, items=Fitted(dataset.items, form), preprocessing=form, fingerprint=fingerprint)
+
+    def from_memory(self, given: np.ndarray) -> Dataset:
+        try:
+            array = containers.in_memory("The array", np.asarray(given))
+        except ValueError:
+            raise DisvaeError("The items of the array differ in shape. Bring them to one shape.") from None
+        if not array.is_numeric or not 2 <= len(array.shape) <= 4:
+            raise DisvaeError(f"The array is {describe_array(array)}. Give numbers shaped N x H x W (x C) or N x F.")
+        return self._from_array(None, array)
+
+    def from_path(self, path: Path) -> Dataset:
+        suffix = path.suffix.lower()
+        if not (path.is_dir() or path.is_file()):
+            raise DisvaeError(f"{path} is not an ordinary file or folder. Save the data to a file first.")
+        source = official_source(path)
+        if source is None and (path.is_dir() or suffix in folder.SUFFIXES):
+            pictures, attributes = (path.is_dir() and find_celeba(path)) or (path, None)
+            source = folder.folder_source(pictures)
+            if attributes:
+                self.options = replace(self.options, factors=self.options.factors or str(attributes))
+                source = replace(source, suggest_shape=lambda: (USUAL_SIDE, USUAL_SIDE, 3), part="celeba")
+        if source:
+            self._expect(path, "images", "key", "channels")
+            return load_images(source, self.options, self.trained, self.progress)
+        if suffix in table.SUFFIXES:
+            self._expect(path, "a table", "key")
+            return self._from_sheet(str(path), read_sheet(path))
+        if suffix not in containers.SUFFIXES:
+            raise DisvaeError(
+                f"Cannot tell what {path} is. --data takes a folder of images, an array "
+                f"({', '.join(containers.SUFFIXES)}) or a table ({', '.join(table.SUFFIXES)}). "
+                "Unpack an archive, and save a spreadsheet as CSV."
+            )
+        with containers.open_arrays(path) as arrays:
+            key = choose_array(path, arrays, self.options.key)
+            factors = stored_factors(path, arrays, key, self.options)
+            dataset = self._from_array(path, arrays[key])
+            return replace(dataset, factors=dataset.factors or factors, names=dataset.names or stored_ids(arrays, key))
+
+    def _from_array(self, path: Path | None, array: containers.StoredArray) -> Dataset:
+        if len(array.shape) == 2:
+            self._expect(array.name, "a table")
+            return self._from_sheet(str(path or IN_MEMORY), table.ArraySheet(array))
+        self._expect(array.name, "images")
+        source = image_source(path, array, self.options, self.trained)
+        return load_images(source, self.options, self.trained, self.progress)
+
+    def _from_sheet(self, source: str, sheet: Sheet) -> Dataset:
+        dataset, rest = table.load_table(source, sheet, self.options, self.trained)
+        self.options, self.named_labels = rest, rest.factor_columns != self.options.factor_columns
+        return dataset
+
+    def _expect(self, source: object, kind: str, *unused: str) -> None:
+        """Refuse data of the wrong kind for the model, and options that would do nothing."""
+        is_table = kind == "a table"
+        if self.trained is None:
+            for name in (*unused, *(("image_size", "resize", "channels") if is_table else ())):
+                if getattr(self.options, name):
+                    raise DisvaeError(f"{flag(name)} does not apply to {source}, which holds {kind}.")
+        elif self.trained.is_table != is_table:
+            wanted = "a table of" if self.trained.is_table else "images of"
+            raise DisvaeError(
+                f"{source} holds {kind}, but the model was trained on {wanted} {self.trained.describe()}."
+            )
+
+
+def _with_labels(dataset: Dataset, options: DataOptions, keep_own: bool) -> Dataset:
+    own = dataset.factors
+    if options.factors:
+        factors: Factors | None = join_labels(options.factors, dataset.ids(np.arange(len(dataset))), options)
+        if own and factors and keep_own:
+            extra = [pair for pair in zip(own.columns, own.values.T, strict=True) if pair[0].name not in factors.names]
+            factors = Factors.from_columns([*extra, *zip(factors.columns, factors.values.T, strict=True)])
+    elif options.factor_columns or options.ignore_columns:
+        names = own.names if own else ()
+        kept = [names.index(name) for name in choose_labels(names, dataset.source, options)]
+        factors = Factors.from_columns((own.columns[at], own.values[:, at]) for at in kept) if own and kept else None
+    elif dataset.grid:
+        return dataset
+    else:
+        factors = own
+    return replace(dataset, factors=factors, grid=_full_grid(factors) if factors else None)
+
+
+def _full_grid(factors: Factors) -> tuple[int, ...] | None:
+    values = factors.values
+    if values.dtype.kind != "i" or values.min() < 0:
+        return None
+    sizes = tuple(int(largest) + 1 for largest in values.max(axis=0))
+    if math.prod(sizes) != len(values) or len(sizes) > 32:
+        return None
+    return sizes if np.array_equal(np.ravel_multi_index(tuple(values.T), sizes), np.arange(len(values))) else None
+
+
+def _summary(dataset: Dataset) -> str:
+    form = dataset.preprocessing
+    if form.is_table:
+        lines = [f"Read {len(dataset):,} rows of {form.describe()}, each standardised: {examples(form.columns, 12)}"]
+        lines += [f"Ids: '{form.id_column}'"] if form.id_column else []
+    else:
+        scales = " and ".join(f"{known.low:g} to {known.high:g}" for known in form.pixel_ranges)
+        lines = [f"Read {len(dataset):,} images as {form.describe()} (see --image-size), on a scale of {scales}."]
+    return "\n".join([*lines, f"Labels: {examples(dataset.factors.names, 12)}"] if dataset.factors else lines)

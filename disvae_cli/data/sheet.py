@@ -22,6 +22,7 @@ _TRUTH = {"true": "1", "false": "0"}
 # Typeset minus signs, and the spaces and apostrophes that group thousands.
 _MINUS = str.maketrans("\u2212\u2013", "--")
 _GROUPING = re.compile(r"(?<=\d)[ '\u00a0\u2009\u2019\u202f](?=\d{3}(?!\d))")
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
 _FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")
 
 
@@ -32,11 +33,13 @@ class Sheet:
         self.path, self._layout = path, layout
         self.has_header = any(layout.header)
         frame = self._parse(na_values=[""], decimal=layout.decimal or ".")
-        filled = frame.notna()
-        self._rows = np.flatnonzero(filled.any(axis=1))
+        self._rows = np.flatnonzero(frame.notna().any(axis=1))
+        if len(self._rows) > 1 and _TOTAL.fullmatch(str(frame.iat[self._rows[-1], 0]).strip()):
+            notes.warning(f"{path}, line {self.line(-1)} is a row of totals, and is left out.")
+            self._rows = self._rows[:-1]
         self._frame = frame.iloc[self._rows]
         self._texts: dict[int, list[str]] = {}
-        used = filled.any(axis=0).tolist()
+        used = self._frame.notna().any(axis=0).tolist()
         self._positions = self._name_columns([at for at, name in enumerate(layout.header) if name or used[at]])
         self.names = tuple(self._positions)
 

@@ -7,11 +7,27 @@ import numpy as np
 
 
 @dataclass(frozen=True)
+class PixelRange:
+    """The stored values that became black and white, for pixels of one depth."""
+
+    depth: str  # "8-bit", "16-bit", or "other" for floats and the remaining integers
+    low: float
+    high: float
+    faint_items: bool = False  # some image's brightest value was at most 1, so such an image is dark and not a mask
+
+
+@dataclass(frozen=True)
 class Preprocessing:
     shape: tuple[int, ...]  # (H, W, C) for images, (F,) for a table
     columns: tuple[str, ...] = ()
     centre: tuple[float, ...] = ()
     spread: tuple[float, ...] = ()
+    id_column: str | None = None
+    factor_columns: tuple[str, ...] = ()
+    ignore_columns: tuple[str, ...] = ()
+    resize: str = "stretch"
+    channels: str | None = None  # "first" or "last", where the user had to say
+    pixel_ranges: tuple[PixelRange, ...] = ()
 
     @property
     def is_table(self) -> bool:
@@ -28,10 +44,16 @@ class Preprocessing:
         return f"{height} x {width} pixels, " + {1: "grey", 3: "RGB"}.get(channels, f"{channels} channels")
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Preprocessing":
         """Raises TypeError, KeyError or ValueError if `stored` is malformed."""
         tupled: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()}
+        tupled["pixel_ranges"] = tuple(
+            PixelRange(str(entry["depth"]), float(entry["low"]), float(entry["high"]), bool(entry["faint_items"]))
+            for entry in tupled.get("pixel_ranges", ())
+        )
+        if not all(-np.inf < entry.low < entry.high < np.inf for entry in tupled["pixel_ranges"]):
+            raise ValueError("a pixel range is empty")
         return cls(**tupled)

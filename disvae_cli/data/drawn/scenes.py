@@ -51,7 +51,7 @@ def _layers(size: int, shape: int, viewpoint: int) -> tuple[np.ndarray, ...]:
     light = np.stack([floor * np.where(shadowed, 0.55, 1) * ~seen, wall * ~seen, np.where(seen, solid, 0), sky * ~seen])
     fine = light.reshape(4, SIDE * SAMPLES, SIDE * SAMPLES)
     pixels = sum(fine[:, row::SAMPLES, column::SAMPLES] for row in range(SAMPLES) for column in range(SAMPLES))
-    shares = np.repeat((pixels * (256 / SAMPLES**2)).astype(np.uint16)[..., None], 3, axis=3)  # type: ignore[attr-defined]
+    shares = np.repeat(np.asarray(pixels * (256 / SAMPLES**2), np.uint16)[..., None], 3, axis=3)
     shares[3] *= SKY.astype(np.uint16)
     return tuple(shares)
 

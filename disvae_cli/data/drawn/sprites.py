@@ -45,7 +45,7 @@ def draw_sprites(indices: np.ndarray, out: np.ndarray) -> None:
     inside = (low.take(bins, mode="wrap") <= v) & (v <= high.take(bins, mode="wrap"))
 
     out.fill(0)
-    windows = sliding_window_view(out[..., 0], (WINDOW, WINDOW), axis=(1, 2), writeable=True)  # type: ignore[call-overload]
+    windows = sliding_window_view(out[..., 0], (WINDOW, WINDOW), axis=(1, 2), writeable=True)
     windows[np.arange(len(out)), corner[1], corner[0]] = (inside.view(np.uint8) * 255).reshape(-1, WINDOW, WINDOW)
 
 

@@ -1,0 +1,120 @@
+"""Decoded images, kept on disk and read through a memory map.
+
+Each source has a folder, used under its lock. A file's name starts with the stamp of the source that it was made
+from, so whatever starts otherwise is stale.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from disvae_cli.config.errors import JobError, notes
+
+FORMAT = 1  # raise this when the same source would give other items
+SOURCE_FILE = "source"
+ADVICE = "Set DISVAE_CACHE_DIR to a folder with room."
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DISVAE_CACHE_DIR") or user_cache_path("disvae", appauthor=False)).expanduser()
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def stamp(files: Iterable[str | Path]) -> str:
+    """Changes when a file is added, removed or written, even by a tool that keeps its size and date."""
+    summary = hashlib.sha256(bytes([FORMAT]))
+    for file in files:
+        summary.update(os.fsencode(file))
+        with suppress(OSError):  # its reader will say what is wrong with it
+            status = os.stat(file)
+            summary.update(f"\0{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}\0".encode())
+    return summary.hexdigest()[:20]
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    stamp: str
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{self.stamp}-{name}"
+
+    def recall(self, name: str) -> Any:
+        """What `remember` stored, or None."""
+        try:
+            return json.loads(self.path(f"{name}.json").read_bytes())
+        except (OSError, ValueError):
+            return None
+
+    def remember(self, name: str, value: Any) -> None:
+        with self.writing(f"{name}.json") as stream:
+            stream.write(json.dumps(value).encode())
+
+    def make_room(self, size: int) -> None:
+        _remove_orphans(self.folder.parent)
+        if size > (free := shutil.disk_usage(self.folder).free):
+            raise JobError(
+                f"The decoded images need {size / 1e9:,.1f} GB, but {cache_folder()} has {free / 1e9:,.1f} GB free. "
+                f"{ADVICE} A smaller --image-size also helps."
+            )
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[IO[bytes]]:
+        scratch = self.folder / "partial"  # if the process is killed, the next one finds this stale
+        try:
+            with scratch.open("wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            scratch.replace(self.path(name))
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def open_entry(source: Path, files: Iterable[str | Path]) -> Iterator[Entry]:
+    """The cache of `source`, which consists of `files`. Other processes wait until the block ends."""
+    folder = cache_folder() / "items" / digest(os.fspath(source))
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder.with_suffix(".lock"))
+        try:
+            lock.acquire(timeout=2)
+        except Timeout:
+            notes.info(f"Waiting for another process that is reading {source}.")
+            lock.acquire()
+        try:
+            entry = Entry(folder, stamp(files))
+            folder.mkdir(exist_ok=True)
+            if not (folder / SOURCE_FILE).exists():
+                (folder / SOURCE_FILE).write_bytes(os.fsencode(source))
+            for file in folder.iterdir():
+                if file.name != SOURCE_FILE and not file.name.startswith(entry.stamp):
+                    with suppress(PermissionError):  # Windows keeps a file that is still mapped
+                        file.unlink()
+            yield entry
+        finally:
+            lock.release()
+    except OSError as error:
+        raise JobError(f"Cannot use the cache in {cache_folder()}: {error.strerror}. {ADVICE}") from None
+
+
+def _remove_orphans(root: Path) -> None:
+    """Drop the caches of sources that were moved or deleted."""
+    for marker in list(root.glob(f"*/{SOURCE_FILE}")):
+        with suppress(OSError):  # which includes the lock being taken
+            if not os.path.exists(marker.read_bytes()):
+                with FileLock(marker.parent.with_suffix(".lock"), timeout=0):
+                    shutil.rmtree(marker.parent)

@@ -1,0 +1,34 @@
+"""The HDF5 file that `disvae data export` writes, and that `--data` reads back."""
+
+import math
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from disvae_cli.data.dataset import Dataset, Progress
+from disvae_cli.store.atomic import replacing
+
+FORMAT_VERSION = 1
+CHUNK_BYTES = 1 << 20
+
+
+def write_export(path: Path, dataset: Dataset, rows: np.ndarray, progress: Progress = None) -> None:
+    shape = dataset.preprocessing.shape
+    step = min(len(rows), max(1, CHUNK_BYTES // math.prod(shape)))
+    # Through a Python file, a full disk is an ordinary OSError.
+    with replacing(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
+        file.attrs.update(format="disvae-data", format_version=FORMAT_VERSION)
+        images = file.create_dataset(
+            "images", (len(rows), *shape), np.uint8, chunks=(step, *shape), compression="gzip", compression_opts=1
+        )
+        for start in range(0, len(rows), step):
+            images[start : start + step] = dataset.items[rows[start : start + step]]
+            if progress:
+                progress(min(start + step, len(rows)), len(rows))
+        file["source_rows"] = rows
+        if dataset.factors:
+            file["factors"] = dataset.factors.values[rows]
+            file["factors"].attrs.update(dataset.factors.attributes())
+        if dataset.names:
+            file.create_dataset("ids", data=dataset.ids(rows), dtype=h5py.string_dtype())
