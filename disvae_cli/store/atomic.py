@@ -36,7 +36,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
     The block may make a file there, or a folder if `path` is absent or an empty folder.
     """
-    scratch = path.with_name(f"{PARTIAL}{secrets.token_hex(6)}{path.suffix}")
+    scratch = path.with_name(f"{PARTIAL}{secrets.token_hex(6)}-{path.name[-50:]}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch

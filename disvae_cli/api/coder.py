@@ -1,0 +1,95 @@
+"""A run's model, ready to encode and decode arrays."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from disvae_cli.api.run import Run
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.option import parse_all
+from disvae_cli.config.run import DEVICE_OPTIONS
+from disvae_cli.core.latents import Quantised, log_normal
+from disvae_cli.core.objective import build_objective
+from disvae_cli.data.dataset import Items
+from disvae_cli.records.codes import Encoded
+from disvae_cli.store.checkpoint import damaged
+from disvae_cli.training.inference import Progress, batches, encode_rows
+from disvae_cli.training.runtime import choose_runtime
+
+
+def load_tensors(run: Run, group: str, tensors: Mapping[str, Tensor]) -> None:
+    """Fill tensors from a checkpoint group, in place, so that each keeps its device and memory layout."""
+    stored = run.arrays.get(group, {})
+    if {name: t.shape for name, t in tensors.items()} != {name: a.shape for name, a in stored.items()}:
+        raise damaged(run.path, f"its {group} does not match its config")
+    for name, tensor in tensors.items():
+        tensor.copy_(torch.from_numpy(stored[name].astype(np.float32)))
+
+
+def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.cpu().numpy().copy(order="C") for name, tensor in tensors.items()}
+
+
+class Coder:
+    def __init__(self, run: Run, device: str | None = "auto", precision: str | None = "auto") -> None:
+        self.run = run
+        self.runtime = choose_runtime(**parse_all(DEVICE_OPTIONS, {"device": device, "precision": precision}))
+        with self.runtime.repeatable(0):
+            self.model = build_objective(run.config, run.preprocessing.shape, run.facts.items).model
+        load_tensors(run, "model", self.model.state_dict())
+        self.runtime.place(self.model.requires_grad_(False), self.model)
+
+    def encode(self, items: Items, rows: np.ndarray | None = None, progress: Progress | None = None) -> Encoded:
+        rows = np.arange(len(items)) if rows is None else rows
+        return encode_rows(self.model, lambda part: self.runtime.tensor(items[part]), rows, progress)
+
+    @torch.inference_mode()
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """N x D codes to N x H x W x C pixels in [0, 1], or to N x F standardised values."""
+        decoded = np.empty((len(codes), *self.model.shape), np.float32)
+        for part in batches(self.model, len(codes)):
+            decoded[part] = self.model.decode(self.runtime.tensor(codes[part].astype(np.float32))).cpu().numpy()
+        return decoded
+
+    @torch.inference_mode()
+    def reconstruction(self, items: Items, rows: np.ndarray, seed: int) -> np.ndarray:
+        """Each item's reconstruction loss in nats, from one sampled code."""
+        losses = np.empty(len(rows), np.float32)
+        with self.runtime.repeatable(seed):
+            for part in batches(self.model, len(rows)):
+                x = self.runtime.tensor(items[rows[part]])
+                losses[part] = self.model.reconstruction(self.model.posterior(x).sample(), x).cpu().numpy()
+        return losses
+
+    @torch.inference_mode()
+    def log_likelihood(
+        self, items: Items, rows: np.ndarray, samples: int, seed: int, progress: Progress | None = None
+    ) -> np.ndarray:
+        """Each item's importance-weighted log-likelihood in nats, with the likelihood's constant."""
+        if self.run.config.entry.latent != "gaussian":
+            raise DisvaeError(f"{self.run.config.method} has no Gaussian posterior to take importance samples from.")
+        estimates = np.empty(len(rows))
+        with self.runtime.repeatable(seed):
+            for place in range(len(rows)):
+                x = self.runtime.tensor(items[rows[place : place + 1]])
+                q = self.model.posterior(x)
+                z = q.code + (0.5 * q.logvar).exp() * torch.randn(samples, q.code.shape[1], device=x.device)
+                weights = (log_normal(z) - log_normal(z, q.code, q.logvar)).sum(1)
+                for part in batches(self.model, samples):
+                    weights[part] -= self.model.reconstruction(z[part], x.expand(len(z[part]), *x.shape[1:]))
+                estimates[place] = weights.logsumexp(0).item() - math.log(samples)
+                if progress is not None:
+                    progress(place + 1, len(rows))
+        return estimates - self.model.likelihood.constant * math.prod(self.model.shape)
+
+    def sample_prior(self, count: int, seed: int) -> np.ndarray:
+        with self.runtime.repeatable(seed):
+            return self.model.latent.sample_prior(count).numpy()
+
+    def levels(self) -> np.ndarray:
+        """D x V: the values that each quantised latent can take, rising."""
+        assert isinstance(self.model.latent, Quantised)
+        return np.sort(self.model.latent.levels.cpu().numpy(), axis=1)

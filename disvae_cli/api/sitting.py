@@ -1,0 +1,191 @@
+"""One sitting of a run, from its start or its last checkpoint until it ends or is interrupted."""
+
+import hashlib
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from disvae_cli import __version__
+from disvae_cli.api.coder import as_arrays, load_tensors
+from disvae_cli.api.run import Facts, Run
+from disvae_cli.api.train import Interrupted, Status, default_name
+from disvae_cli.config import recipes
+from disvae_cli.config.errors import DisvaeError, JobError, notes
+from disvae_cli.config.run import Config
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.load import load_dataset
+from disvae_cli.records.codes import COLLAPSE_ADVICE
+from disvae_cli.store import run_folder
+from disvae_cli.store.checkpoint import write_checkpoint
+from disvae_cli.training.inference import Progress
+from disvae_cli.training.runtime import Runtime, training_runtime
+from disvae_cli.training.samplers import split_rows, varying
+from disvae_cli.training.trainer import Trainer
+
+STATUS_SECONDS, ACTIVE_KL = 0.2, 0.05
+
+
+def sit(
+    config: Config,
+    array: np.ndarray | None,
+    previous: Run | None,
+    folder: Path | None,
+    may_replace: bool,
+    progress: Callable[[Status], None] | None,
+    reading: Progress | None,
+) -> Run:
+    with ExitStack() as stack:
+        runtime = stack.enter_context(training_runtime(config.device, config.precision))
+        leads = runtime.rank == 0
+        if not leads:
+            stack.callback(notes.setLevel, notes.level)
+            notes.setLevel(logging.ERROR)
+        dataset = load_dataset(config, previous and previous.preprocessing, array, reading if leads else None)
+        rows, held = split_rows(len(dataset), config.holdout)
+        config = _resolved(config, dataset, len(rows))
+        supervision = _supervision(config, dataset)
+        stack.enter_context(runtime.repeatable(config.seed))
+        if previous is not None:
+            _check_continuation(previous, config, dataset, supervision, runtime)
+        trainer = Trainer(config, dataset, rows, held, runtime)
+        if previous is not None:
+            for group, tensors in trainer.tensors().items():
+                load_tensors(previous, group, tensors)
+            trainer.restore_curves(previous.step, previous.history, previous.holdout)
+
+        runtime.anyone(False)  # every process has seen the folder as it was, before the first one writes to it
+        if folder is None:
+            folder = run_folder.fresh_folder(default_name(config)) if leads else run_folder.RUNS
+        path = folder / run_folder.CHECKPOINT
+        if leads:
+            stack.enter_context(run_folder.locked(folder))
+            run_folder.check_free(folder, may_replace)
+            if not path.exists():
+                run_folder.write_config(folder, config.to_dict())
+        notes.info(
+            f"Training {config.title}: {config.steps:,} steps of {config.batch_size} on {len(rows):,} items, "
+            f"{config.arch} networks, {runtime.device.type} {runtime.precision}, into {folder}"
+        )
+
+        facts = Facts(
+            step=0,
+            items=len(rows),
+            fingerprint=dataset.fingerprint,
+            supervision=supervision,
+            seconds=0.0,
+            device=runtime.device.type,
+            precision=runtime.precision,
+            world_size=runtime.world_size,
+            versions={"disvae": __version__, "torch": str(torch.__version__)},
+            terms={},
+        )
+        if previous is not None:
+            facts = replace(facts, seconds=previous.facts.seconds, aligned_afterwards=previous.facts.aligned_afterwards)
+        run = _train(trainer, Run(path, config, dataset.preprocessing, facts, {}), progress if leads else None)
+    if run.step < config.steps:
+        raise Interrupted(run)
+    if leads and not run.sample.active().any():
+        notes.warning(COLLAPSE_ADVICE)
+    return run
+
+
+def _train(trainer: Trainer, blank: Run, progress: Callable[[Status], None] | None) -> Run:
+    """Run the loop, and save whenever it says so."""
+    first_step, started, shown, run = trainer.step, time.perf_counter(), 0.0, None
+    with _deferred_interrupts() as interrupted:
+        # A run that has already finished is only saved again, which mends a config.yaml that a kill left behind.
+        for save in trainer.run(interrupted.is_set) if trainer.step < trainer.config.steps else [True]:
+            now = time.perf_counter()
+            if progress is not None and trainer.step > first_step and now - shown > STATUS_SECONDS:
+                shown = now
+                progress(_status(trainer, (trainer.step - first_step) / (now - started)))
+            if save:
+                run = _snapshot(trainer, blank, now - started)
+                if trainer.runtime.rank == 0:
+                    write_checkpoint(run.path, run.checkpoint())
+                    run_folder.write_config(run.path.parent, run.config.to_dict())
+    assert run is not None
+    return run
+
+
+def _status(trainer: Trainer, speed: float) -> Status:
+    recent = trainer.history.recent()
+    kl = recent.pop("kl_per_latent", None)
+    terms = {name: float(value) for name, value in recent.items()}
+    return Status(trainer.step, trainer.config.steps, terms, None if kl is None else int((kl > ACTIVE_KL).sum()), speed)
+
+
+def _snapshot(trainer: Trainer, blank: Run, seconds: float) -> Run:
+    rows = trainer.sample_rows
+    codes, terms = trainer.encode(rows), trainer.measure(rows)
+    if not np.isfinite([*terms.values(), codes.mean.sum()]).all():
+        raise JobError(f"Training diverged at step {trainer.step:,}: the loss is no longer finite. Try a lower --lr.")
+    sample = {"rows": rows, "mean": codes.mean} | ({} if codes.logvar is None else {"logvar": codes.logvar})
+    arrays = {group: as_arrays(tensors) for group, tensors in trainer.tensors().items()}
+    arrays |= {"history": trainer.history.arrays(), "holdout": trainer.holdout, "sample": sample}
+    # Batches and noise follow from these two numbers alone.
+    arrays["random"] = {"seed_and_step": np.array([trainer.config.seed, trainer.step])}
+    facts = replace(blank.facts, step=trainer.step, seconds=blank.facts.seconds + seconds, terms=terms)
+    return replace(blank, facts=facts, arrays=arrays)
+
+
+def _resolved(config: Config, dataset: Dataset, items: int) -> Config:
+    """Every setting filled in, and every path made absolute so that the run works from any folder."""
+    options = dict(config.method_options)
+    if options.get("pairs"):
+        options["pairs"] = str(Path(options["pairs"]).absolute())
+    factors = config.factors and str(Path(config.factors).absolute())
+    config = replace(config, data=dataset.source, factors=factors, method_options=options)
+    circles = len(varying(dataset.factors)) or 2 if config.entry.latent == "circular" else 0
+    return recipes.resolve(config, items, dataset.preprocessing.shape, circles)
+
+
+def _supervision(config: Config, dataset: Dataset) -> str:
+    if config.entry.batches == "items":
+        return ""
+    if pairs := config.method_options.get("pairs"):
+        from disvae_cli.data.pairs import read_pairs
+
+        return hashlib.sha256(read_pairs(Path(pairs), dataset).tobytes()).hexdigest()
+    return "" if dataset.factors is None else hashlib.sha256(dataset.factors.values.tobytes()).hexdigest()
+
+
+def _check_continuation(previous: Run, config: Config, dataset: Dataset, supervision: str, runtime: Runtime) -> None:
+    facts = previous.facts
+    if dataset.fingerprint != facts.fingerprint:
+        raise DisvaeError(
+            f"{config.data} is not the data that this run was trained on: its items have changed. "
+            "Point --data at the original, or start a new run."
+        )
+    if supervision != facts.supervision:
+        raise DisvaeError("The labels or pairs that this run trains on have changed. Restore them, or start a new run.")
+    if runtime.world_size != facts.world_size:
+        raise DisvaeError(
+            f"This run was trained by {facts.world_size} process(es), and another number would change its batches. "
+            f"Continue it with {facts.world_size}."
+        )
+    if (runtime.device.type, runtime.precision) != (facts.device, facts.precision):
+        notes.warning(f"This run began on {facts.device} {facts.precision}, so it will not continue bit for bit.")
+    if config.steps != previous.config.steps:
+        notes.info(f"The schedules now stretch over {config.steps:,} steps.")
+
+
+@contextmanager
+def _deferred_interrupts() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into a request that the loop answers between steps."""
+    interrupted = threading.Event()
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda *_: interrupted.set()) for number in signals}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,63 @@
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from disvae_cli.cli.flags import Force, Json, with_options
+from disvae_cli.config.run import TRAIN_OPTIONS
+
+if TYPE_CHECKING:
+    from disvae_cli.api.train import Status
+
+
+@with_options(TRAIN_OPTIONS)
+def command(
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="The run folder. Default: a new one in ./runs.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(help="A YAML file of options. Flags win over it.")] = None,
+    resume: Annotated[Path | None, typer.Option(metavar="RUN", help="Continue a run where it stopped.")] = None,
+    force: Force = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Train a model on built-in data, images or a table."""
+    from disvae_cli.api.train import Interrupted, train
+    from disvae_cli.cli import display, run_summary
+
+    leads = os.environ.get("RANK", "0") == "0"
+    try:
+        with ExitStack() as stack:
+            update = stack.enter_context(display.progress("Training")) if leads else lambda *_: None
+            run = train(
+                out=out,
+                config=config,
+                resume=resume,
+                force=force,
+                progress=lambda status: update(status.step, status.steps, _detail(status)),
+                reading=lambda done, total: update(done, total, "reading the data"),
+                **options,
+            )
+    except Interrupted as stop:
+        if leads:
+            display.say(f"{stop} Continue with:\n  {display.command_line('train', '--resume', stop.run.folder)}")
+        raise typer.Exit(130) from None
+    if not leads:
+        return
+    if as_json:
+        display.print_json(run.summary())
+        return
+    run_summary.show(run)
+    display.say("Next:", "bold")
+    for words in (["traverse"], ["evaluate"], ["report"], ["encode", "-o", "latents.h5"]):
+        display.say("  " + display.command_line(words[0], run.folder, *words[1:]))
+
+
+def _detail(status: "Status") -> str:
+    parts = [f"{name} {value:.4g}" for name, value in status.terms.items() if not name.endswith("_weighted")]
+    if status.active_latents is not None:
+        parts.append(f"{status.active_latents} active")
+    left = round((status.steps - status.step) / status.steps_per_second)
+    return "  ".join([*parts, f"{status.steps_per_second:.0f} steps/s", f"{left // 60}:{left % 60:02} left"])

@@ -1,0 +1,86 @@
+"""Recipes: named sets of defaults that fill in whatever the user left open."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.run import Config
+
+# Locatello et al. (2019), with none of our additions.
+PAPER: dict[str, Any] = {
+    "arch": "locatello",
+    "steps": 300_000,
+    "batch_size": 64,
+    "lr": 1e-4,
+    "optimiser": "adam",
+    "lr_schedule": "constant",
+    "warm_up": 0.0,
+    "alignments": 0,
+}
+FAST: dict[str, Any] = {
+    "arch": "broadcast",
+    "steps": 16_000,
+    "batch_size": 64,
+    "lr": 2e-3,
+    "optimiser": "muon",
+    "lr_schedule": "trapezoid",
+    "warm_up": 0.6,
+    "alignments": 20,
+}
+DEFAULT_LATENTS = 10
+
+# These bound the size of a model, at about 160 million weights, and of a batch.
+MAX_SIDE, MAX_IMAGE_VALUES, MAX_MLP_VALUES, MAX_BATCH_VALUES = 4096, 1 << 22, 1 << 16, 1 << 28
+
+
+def fast_steps(items: int) -> int:
+    """A small set is soon learnt, and then learnt by heart, so the run grows with the root of its size."""
+    return min(FAST["steps"], max(200, 100 * round(math.sqrt(items) / 2)))
+
+
+def resolve(config: Config, items: int, shape: tuple[int, ...], factor_count: int) -> Config:
+    """Fill in the open settings for `items` training items, and refuse those that cannot work together."""
+    entry = config.entry
+    if config.recipe == "paper":
+        chosen = PAPER | dict(entry.paper)
+    else:
+        chosen = FAST | dict(entry.fast)
+        chosen["steps"] = min(chosen["steps"], fast_steps(items))
+    chosen.setdefault("likelihood", "bernoulli")
+    if len(shape) == 1:
+        chosen |= {"arch": "mlp", "likelihood": "gaussian"}
+    if entry.latent != "gaussian":
+        chosen["alignments"] = 0
+    chosen["latents"] = factor_count if entry.latent == "circular" else DEFAULT_LATENTS
+    # Alignment's cost grows with the pairs of latents. This spacing holds it to a few per cent of the run.
+    steps, latents = config.steps or chosen["steps"], config.latents or chosen["latents"]
+    chosen["alignments"] = min(chosen["alignments"], steps // max(500, 5 * latents**2))
+    config = replace(config, **{name: value for name, value in chosen.items() if getattr(config, name) is None})
+    check(config, shape)
+    return config
+
+
+def check(config: Config, shape: tuple[int, ...]) -> None:
+    """Refuse a resolved config that cannot work on items of this shape, before anything is allocated."""
+    entry, is_table, values = config.entry, len(shape) == 1, math.prod(shape)
+    limit = MAX_MLP_VALUES if config.arch == "mlp" else MAX_IMAGE_VALUES
+    if values > limit or (not is_table and max(shape) > MAX_SIDE):
+        raise DisvaeError(
+            f"Items of shape {' x '.join(map(str, shape))} are too large for --arch {config.arch}, which takes up to "
+            f"{limit:,} values" + ("." if is_table else f" and {MAX_SIDE:,} pixels a side. Lower --image-size.")
+        )
+    if values * config.batch_size > MAX_BATCH_VALUES:
+        raise DisvaeError(f"--batch-size can be at most {MAX_BATCH_VALUES // values:,} for items of this size.")
+    if entry.largest_batch is not None and config.batch_size > entry.largest_batch:
+        raise DisvaeError(f"{config.method} compares all items of a batch: keep --batch-size to {entry.largest_batch}.")
+    if is_table and config.arch != "mlp":
+        raise DisvaeError(f"--arch {config.arch} is for images. A table needs --arch mlp.")
+    if is_table and config.likelihood == "bernoulli":
+        raise DisvaeError("--likelihood bernoulli is for pixels between 0 and 1. A table needs gaussian or laplace.")
+    if config.alignments and entry.latent != "gaussian":
+        raise DisvaeError(f"--alignments does not apply to {config.method}: only Gaussian latents can be rotated.")
+    if config.batch_size < entry.smallest_batch:
+        raise DisvaeError(
+            f"{config.method} takes statistics over a batch, so --batch-size must be at least {entry.smallest_batch}."
+        )

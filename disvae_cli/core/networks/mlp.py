@@ -1,0 +1,32 @@
+"""Fully connected networks: for images those of Chen et al. (2018), and for tables a far smaller pair."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from disvae_cli.core.layers import Linear, Precise
+from disvae_cli.core.networks.parts import Decoder, Networks, Shape, dense
+
+IMAGE_WIDTH, TABLE_WIDTH = 1200, 128
+
+
+class DenseDecoder(Decoder):
+    def __init__(self, shape: Shape, width: int, hidden: list[int], activation: type[nn.Module]) -> None:
+        super().__init__()
+        self.shape = shape
+        self.entry = Precise(width, hidden[0])
+        self.dense = nn.Sequential(activation(), *dense(hidden, activation))
+        self.exit = Linear(hidden[-1], math.prod(shape))
+
+    def forward(self, z: Tensor, dtype: torch.dtype) -> Tensor:
+        return self.exit(self.dense(self.entry(z).to(dtype))).unflatten(1, self.shape)
+
+
+def mlp(shape: Shape, in_width: int, out_width: int) -> Networks:
+    if len(shape) == 1:
+        width, decoder = TABLE_WIDTH, DenseDecoder(shape, out_width, [TABLE_WIDTH] * 2, nn.ReLU)
+    else:
+        width, decoder = IMAGE_WIDTH, DenseDecoder(shape, out_width, [IMAGE_WIDTH] * 3, nn.Tanh)
+    encoder = nn.Sequential(nn.Flatten(), *dense([math.prod(shape), width, width]), Precise(width, in_width))
+    return Networks(encoder, decoder)

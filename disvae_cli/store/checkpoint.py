@@ -1,0 +1,102 @@
+"""The checkpoint: one HDF5 file of plain arrays and JSON, in which every byte that is read has a checksum."""
+
+import io
+import json
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.store.atomic import replacing
+
+FORMAT, VERSION = "disvae checkpoint", 1
+MAX_DATASETS = 10_000
+
+
+@dataclass
+class Checkpoint:
+    header: dict[str, Any]  # stored as JSON
+    groups: dict[str, dict[str, np.ndarray]]
+
+
+def checksum(array: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    arrays = {f"{group}/{name}": a for group, members in checkpoint.groups.items() for name, a in members.items()}
+    header = checkpoint.header | {"checksums": {name: checksum(array) for name, array in arrays.items()}}
+    # Built in memory, because HDF5 cannot close a file cleanly once a write has failed.
+    image = io.BytesIO()
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:  # from 1.10 on, HDF5 checksums its own structures
+        text = np.array(json.dumps(header, allow_nan=False).encode())
+        file.attrs.update(format=np.bytes_(FORMAT), format_version=VERSION, header_checksum=checksum(text))
+        for name, array in {"header": text, **arrays}.items():
+            file.create_dataset(name, data=array, track_times=False)
+    with replacing(path) as scratch:
+        scratch.write_bytes(image.getbuffer())
+
+
+def _is_ours(file: h5py.File) -> bool:
+    return "format" in file.attrs and np.bytes_(file.attrs["format"]) == FORMAT.encode()
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Whether a file is meant as a checkpoint, though it may be damaged."""
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            return _is_ours(file)
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError):
+        return path.name == "checkpoint.h5"
+
+
+def damaged(path: Path, cause: object) -> DisvaeError:
+    return DisvaeError(f"{path} is damaged or is not a disvae checkpoint ({cause}). Restore it from a copy.")
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    try:
+        # A checkpoint is only ever replaced whole, so reading needs no lock.
+        with h5py.File(path, "r", locking=False) as file:
+            if not _is_ours(file):
+                raise DisvaeError(f"{path} is an HDF5 file, but not a disvae checkpoint. Give a run folder.")
+            if (version := int(file.attrs["format_version"])) > VERSION:
+                raise DisvaeError(f"{path} has format version {version}, from a newer disvae. Upgrade to open it.")
+            arrays = _read_arrays(file)
+            text = arrays.pop("header")
+            if checksum(text) != file.attrs["header_checksum"]:
+                raise ValueError("its header fails its checksum")
+        header = json.loads(text.item())
+        if {name: checksum(array) for name, array in arrays.items()} != header.pop("checksums"):
+            raise ValueError("its arrays fail their checksums")
+    except PermissionError:
+        raise DisvaeError(f"Cannot read {path}: permission denied.") from None
+    except (OSError, RuntimeError):
+        raise damaged(path, "HDF5 cannot read it") from None
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise damaged(path, error) from None
+    groups: dict[str, dict[str, np.ndarray]] = {}
+    for name, array in arrays.items():
+        group, _, member = name.partition("/")
+        groups.setdefault(group, {})[member] = array
+    return Checkpoint(header, groups)
+
+
+def _read_arrays(file: h5py.File) -> dict[str, np.ndarray]:
+    """Every dataset, provided that all are stored plainly in this file: together they cannot outgrow it."""
+    links: dict[str, object] = {}
+    file.visititems_links(links.__setitem__)
+    if len(links) > MAX_DATASETS or not all(isinstance(link, h5py.HardLink) for link in links.values()):
+        raise ValueError("it holds links, or too many entries")
+    arrays, room = {}, file.id.get_filesize()
+    for name in links:
+        if isinstance(dataset := file[name], h5py.Dataset):
+            room -= dataset.nbytes
+            if room < 0 or dataset.chunks or dataset.external or dataset.is_virtual or dataset.dtype.kind not in "fiS":
+                raise ValueError(f"'{name}' is not a plain array")
+            arrays[name] = dataset[...]
+    return arrays

@@ -1,0 +1,77 @@
+"""Brings each step's items and schedule to the device."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from disvae_cli.config.run import Config
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.training.runtime import Runtime
+from disvae_cli.training.samplers import Sampler
+from disvae_cli.training.schedule import controls
+
+# Random choices are made for this many steps at once. Changing it changes what every seed draws.
+BLOCK = 64
+# The data moves to a GPU for good if it fills at most this share of the free memory there.
+RESIDENT_SHARE = 0.4
+
+
+class Inputs(NamedTuple):
+    x: Tensor
+    controls: Tensor  # learning rate, progress, warmth
+    shift: Tensor | None
+
+
+class Feed:
+    """A step's inputs and noise depend on the seed, the step and the rank, and on nothing else."""
+
+    def __init__(self, config: Config, dataset: Dataset, sampler: Sampler, runtime: Runtime) -> None:
+        self.config, self.dataset, self.sampler, self.runtime = config, dataset, sampler, runtime
+        self._resident = self._upload() if self._worth_uploading() else None
+        self._block = -1
+
+    def items(self, rows: np.ndarray | Tensor) -> Tensor:
+        """The items in an array of rows of any shape."""
+        if self._resident is not None:
+            return self._resident[rows]
+        items = self.runtime.tensor(self.dataset.items[np.ravel(rows)])
+        return items.view(*rows.shape, *items.shape[1:])
+
+    def begin(self, step: int) -> Inputs:
+        """Seed the noise of the update numbered `step`, and return its inputs."""
+        block, place = divmod(step, BLOCK)
+        if block != self._block:
+            self._plan(block)
+        self.runtime.seed(self._seeds[place])
+        shift = None if self._shift is None else self._shift[place]
+        return Inputs(self.items(self._rows[place]), self._controls[place], shift)
+
+    def _plan(self, block: int) -> None:
+        rng, size = np.random.default_rng([self.config.seed, block, self.runtime.rank]), self.config.batch_size
+        rows, shift = self.sampler(rng, BLOCK * size)
+        rows = rows.reshape(BLOCK, size, *rows.shape[1:])
+        self._rows = rows if self._resident is None else self.runtime.tensor(rows)
+        self._shift = None if shift is None else self.runtime.tensor(shift.reshape(BLOCK, size, -1))
+        self._controls = self.runtime.tensor(controls(self.config, block * BLOCK + np.arange(BLOCK)))
+        self._block, self._seeds = block, rng.integers(1 << 62, size=BLOCK).tolist()
+
+    def _worth_uploading(self) -> bool:
+        count = len(self.dataset)
+        if self.runtime.device.type != "cuda" or self.config.steps * self.config.batch_size < count / 2:
+            return False
+        return count * self.dataset.items[np.arange(1)].nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info()[0]
+
+    def _upload(self) -> Tensor:
+        items, count = self.dataset.items, len(self.dataset)
+        first = self.runtime.tensor(items[np.arange(1)])
+        resident, chunk = first.new_empty(count, *first.shape[1:]), max(1, (4 << 20) // first.nbytes)
+
+        def send(start: int) -> None:
+            resident[start : start + chunk] = torch.from_numpy(items[np.arange(start, min(start + chunk, count))])
+
+        with ThreadPoolExecutor(min(4, torch.get_num_threads())) as pool:
+            list(pool.map(send, range(0, count, chunk)))
+        return resident

@@ -1,0 +1,41 @@
+"""Runs a model over many items, a cache-sized batch at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from disvae_cli.core.model import Model
+from disvae_cli.records.codes import Encoded, LatentKind
+
+Progress = Callable[[int, int], None]
+
+# Input values in one batch: a CPU is fastest while the activations stay in its cache, and a GPU when it is full.
+CPU_VALUES, GPU_VALUES, MOST_ITEMS = 1 << 19, 1 << 24, 8192
+
+
+def batches(model: Model, count: int, progress: Progress | None = None) -> Iterator[slice]:
+    values = CPU_VALUES if model.head.weight.is_cpu else GPU_VALUES
+    size = max(1, min(MOST_ITEMS, values // math.prod(model.shape[:2])))
+    for start in range(0, count, size):
+        yield slice(start, start + size)
+        if progress is not None:
+            progress(min(start + size, count), count)
+
+
+@torch.inference_mode()
+def encode_rows(
+    model: Model, fetch: Callable[[np.ndarray], Tensor], rows: np.ndarray, progress: Progress | None = None
+) -> Encoded:
+    kind = cast(LatentKind, type(model.latent).__name__.lower())
+    mean = np.empty((len(rows), model.latent.size), np.float32)
+    logvar = None if kind == "quantised" else np.empty_like(mean)
+    for part in batches(model, len(rows), progress):
+        posterior: Any = model.posterior(fetch(rows[part]))
+        mean[part] = posterior.code.cpu().numpy()
+        if logvar is not None:
+            logvar[part] = posterior.logvar.cpu().numpy()
+    return Encoded(mean, logvar, kind)

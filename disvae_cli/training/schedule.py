@@ -1,0 +1,27 @@
+"""What changes in the course of a run. Everything here is a share of the run's length."""
+
+import numpy as np
+
+from disvae_cli.config.run import Config
+
+LR_RISE_STEPS, LR_FALL_SHARE = 100, 0.3
+# Alignment ends here, so that the model has time to settle on its last axes.
+LAST_ALIGNMENT = 0.9
+
+
+def controls(config: Config, steps: np.ndarray) -> np.ndarray:
+    """For updates numbered from 0: a row of learning rate, progress and warmth."""
+    progress = steps / config.steps
+    lr, warmth = np.full(len(steps), config.lr), np.ones(len(steps))
+    if config.lr_schedule == "trapezoid":
+        rise = (steps + 1) / min(LR_RISE_STEPS, config.steps / 10)
+        lr *= np.minimum(1, np.minimum(rise, (1 - progress) / LR_FALL_SHARE))
+    if full_at := int(config.warm_up * config.steps):
+        warmth = np.clip(2 * steps / full_at - 1, 0, 1)  # off for the first half of the warm-up, then rising
+    return np.stack([lr, progress, warmth], 1).astype(np.float32)
+
+
+def alignment_steps(config: Config) -> set[int]:
+    """The steps after which the latent axes are aligned."""
+    shares = np.linspace(0, LAST_ALIGNMENT, config.alignments + 1)[1:]
+    return {int(share * config.steps) for share in shares} - {0}

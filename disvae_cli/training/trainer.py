@@ -1,0 +1,129 @@
+"""The one training loop, and the state that lets it stop and continue bit for bit."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from disvae_cli.config.errors import JobError
+from disvae_cli.config.run import Config
+from disvae_cli.core.objective import Batch, build_objective
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.metrics.alignment import aligning_rotation
+from disvae_cli.records.codes import Encoded
+from disvae_cli.training.feed import Feed
+from disvae_cli.training.history import History, by_name
+from disvae_cli.training.inference import encode_rows
+from disvae_cli.training.optimiser import Optimiser
+from disvae_cli.training.runtime import Runtime
+from disvae_cli.training.samplers import make_sampler
+from disvae_cli.training.schedule import alignment_steps
+from disvae_cli.training.step import make_step
+
+# How many items stand for the data when aligning and reporting: fewer of them if they are large.
+SAMPLE_ITEMS, SAMPLE_VALUES, FEWEST_SAMPLE_ITEMS = 2048, 1 << 25, 256
+HOLDOUT_POINTS = 20
+
+Arrays = Mapping[str, np.ndarray]
+
+
+class Trainer:
+    """Build and run it inside `runtime.repeatable(config.seed)`."""
+
+    def __init__(self, config: Config, dataset: Dataset, rows: np.ndarray, held: np.ndarray, runtime: Runtime) -> None:
+        self.config, self.runtime, self.step, self.alignment_seconds = config, runtime, 0, 0.0
+        shape = dataset.preprocessing.shape
+        self._sample_size = max(FEWEST_SAMPLE_ITEMS, min(SAMPLE_ITEMS, SAMPLE_VALUES // math.prod(shape)))
+        self.sample_rows, self._held = self._sample(rows, 0), self._sample(held, 0)
+        self._rows, self._feed = rows, Feed(config, dataset, make_sampler(config, dataset, rows), runtime)
+        self.objective = build_objective(config, shape, len(rows))
+        self.model = self.objective.model
+        runtime.place(self.objective, self.model)
+        if config.recipe == "fast":
+            self.model.start_from_mean(self._feed.items(self.sample_rows[:FEWEST_SAMPLE_ITEMS]))
+        self.optimiser = Optimiser(self.objective, config.optimiser == "muon")
+        self.history = History(config.steps, {})
+        self.holdout: dict[str, np.ndarray] = {}
+
+    def tensors(self) -> dict[str, dict[str, Tensor]]:
+        """Every tensor that training changes, by its group in a checkpoint."""
+        others = {name: t for name, t in self.objective.state_dict().items() if not name.startswith("model.")}
+        return {"model": dict(self.model.state_dict()), "objective": others, "optimiser": self.optimiser.state}
+
+    def restore_curves(self, step: int, history: Arrays, holdout: Arrays) -> None:
+        self.step, self.history, self.holdout = step, History(self.config.steps, history), dict(holdout)
+
+    def run(self, stop: Callable[[], bool]) -> Iterator[bool]:
+        """Train to the end, or until told to stop. Yields whenever the logs are read: True if it is time to save."""
+        config, runtime = self.config, self.runtime
+        update = make_step(self.objective, self.optimiser, runtime, self._feed.begin(self.step))
+        align_at = alignment_steps(config)
+        measure_at = {math.ceil(config.steps * (n + 1) / HOLDOUT_POINTS) for n in range(HOLDOUT_POINTS)}
+        # Reading a number makes a GPU, or the other processes, wait.
+        read_every = 50 if runtime.device.type != "cpu" else 10 if runtime.world_size > 1 else 1
+        unread: list[Tensor] = []
+        while self.step < config.steps:
+            unread.append(update(self._feed.begin(self.step)))
+            self.step += 1
+            save = self.step % config.checkpoint_every == 0 or self.step == config.steps
+            measure = len(self._held) > 0 and self.step in measure_at
+            if not (save or measure or self.step in align_at or self.step % read_every == 0):
+                continue
+            self._record(unread)
+            unread = []
+            if self.step in align_at:
+                self._align()
+            if measure:
+                now = {"step": self.step, **self.measure(self._held)}
+                self.holdout = {name: np.append(self.holdout.get(name, []), value) for name, value in now.items()}
+            stopping = runtime.anyone(stop())
+            if save or stopping:
+                self._check_weights()
+            yield save or stopping
+            if stopping:
+                return
+
+    def encode(self, rows: np.ndarray) -> Encoded:
+        return encode_rows(self.model, self._feed.items, rows)
+
+    @torch.no_grad()
+    def measure(self, rows: np.ndarray) -> dict[str, float]:
+        """The final objective's terms on the given items. A method for pairs sees each item beside itself."""
+        self.runtime.seed(self.config.seed)
+        one, total = torch.ones((), device=self.runtime.device), 0
+        rows = np.resize(rows, max(len(rows), self.config.entry.smallest_batch))
+        for part in np.array_split(rows, max(1, len(rows) // self.config.batch_size)):
+            views = part if self.config.entry.batches == "items" else np.stack([part, part], 1)
+            unknown = one.new_full((len(part), self.config.latents), math.nan)
+            total += self.objective(Batch(self._feed.items(views), one, one, unknown))[1] * (len(part) / len(rows))
+        named = by_name(self.objective.logged, torch.as_tensor(total).cpu().numpy())
+        return {name: float(value) for name, value in named.items() if not value.ndim}
+
+    def _sample(self, rows: np.ndarray, salt: int) -> np.ndarray:
+        return np.random.default_rng(salt).choice(rows, min(len(rows), self._sample_size), replace=False)
+
+    def _record(self, unread: list[Tensor]) -> None:
+        names, values = self.objective.logged, self.runtime.averaged(torch.stack(unread)).cpu().numpy()
+        for step, row in enumerate(values, self.step - len(values) + 1):
+            if not (finite := np.isfinite(row)).all():
+                raise self._diverged(step, f"the term '{names[finite.argmin()]}' became {row[finite.argmin()]}")
+            self.history.add(step, names, row)
+
+    def _check_weights(self) -> None:
+        for name, weight in self.objective.named_parameters():
+            if not weight.isfinite().all():
+                raise self._diverged(self.step, f"the weights '{name}' are no longer finite")
+
+    def _diverged(self, step: int, cause: str) -> JobError:
+        return JobError(f"Training diverged at step {step:,}: {cause}. Try a lower --lr than {self.config.lr:g}.")
+
+    def _align(self) -> None:
+        started = time.perf_counter()
+        codes = self.encode(self._sample(self._rows, self.step)).mean
+        if np.isfinite(codes).all():  # otherwise the next step reports the divergence
+            rotation = self.runtime.tensor(aligning_rotation(codes, sweeps=1).astype(np.float32))
+            self.model.rotate(self.runtime.from_first(rotation))
+        self.alignment_seconds += time.perf_counter() - started
