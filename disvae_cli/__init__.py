@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 from disvae_cli.config.errors import DisvaeError as DisvaeError
 
 if TYPE_CHECKING:
+    from disvae_cli.api.data import export_data as export_data
+    from disvae_cli.api.data import fetch_data as fetch_data
+    from disvae_cli.api.data import list_data as list_data
     from disvae_cli.api.evaluate import evaluate as evaluate
     from disvae_cli.api.train import train as train
 
 __version__ = "0.1.0"
 
-_MODULES = {"evaluate": "evaluate", "train": "train"}
+_MODULES = {"export_data": "data", "fetch_data": "data", "list_data": "data", "evaluate": "evaluate", "train": "train"}
 __all__ = ["DisvaeError", *_MODULES]
 
 
