@@ -1,5 +1,8 @@
 """One image file, upright and opaque, as an array."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -11,17 +14,20 @@ BACKGROUND = "white"
 EXIF_ORIENTATION = 0x0112
 
 
-def _open(path: str) -> Image.Image:
-    try:
-        image = Image.open(path, formats=FORMATS)
-    except Image.UnidentifiedImageError:
-        raise ValueError("it is not a PNG, JPEG, TIFF, BMP or WebP image") from None
-    except Image.DecompressionBombError:
-        raise ValueError(f"it has more pixels than the limit of {MOST_IMAGE_PIXELS:,}") from None
-    if image.width * image.height > MOST_IMAGE_PIXELS:
-        image.close()
-        raise ValueError(f"it has more pixels than the limit of {MOST_IMAGE_PIXELS:,}")
-    return image
+@contextmanager
+def _open(path: str) -> Iterator[Image.Image]:
+    too_large = ValueError(f"it has more pixels than the limit of {MOST_IMAGE_PIXELS:,}")
+    # Given a name instead of a stream, Pillow maps an uncompressed TIFF, and scrambles one that is on its side.
+    with open(path, "rb") as stream:
+        try:
+            image = Image.open(stream, formats=FORMATS)
+        except Image.UnidentifiedImageError:
+            raise ValueError("it is not a PNG, JPEG, TIFF, BMP or WebP image") from None
+        except Image.DecompressionBombError:
+            raise too_large from None
+        if image.width * image.height > MOST_IMAGE_PIXELS:
+            raise too_large
+        yield image
 
 
 def _is_deep(image: Image.Image) -> bool:

@@ -1,35 +1,28 @@
 """Latents files from any model: HDF5, npz, npy or CSV."""
 
-import math
 import re
-import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any, get_args
 
-import h5py
 import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes, suggestion
+from disvae_cli.data.containers import StoredArray, open_arrays
 from disvae_cli.data.labels import examples, factors_from_sheet, is_id_name, join_labels
 from disvae_cli.data.sheet import Sheet, read_sheet
 from disvae_cli.records.codes import Encoded, LatentKind
 from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
 
 MOST_LATENTS = 4096
-MOST_ARRAY_BYTES = 2 << 30
 LARGEST_CODE, LARGEST_LOGVAR = 1e18, 80  # so that squares and variances fit in float32
 # What other tools call each part, in order of preference.
 _CODE_NAMES = ("mean", "means", "mu", "z_mean", "codes", "latents", "z", "representations", "embeddings")
 _LOGVAR_NAMES = ("logvar", "log_var", "z_logvar", "z_log_var")
 _FACTOR_NAMES = ("factors", "labels", "latents_classes", "y")
 _CODE_COLUMNS = ("z", "mean", "mu", "z_mean", "latent", "code", "dim")
-
-_Reader = Callable[[str], tuple[np.ndarray, Mapping[str, Any]]]  # a name, to its array and attributes
 
 
 @dataclass(frozen=True)
@@ -44,8 +37,11 @@ def read_latents(path: str | Path, options: DataOptions | None = None) -> Latent
     path, options = Path(path), options or DataOptions()
     if not path.is_file():
         raise DisvaeError(f"{path} is not a file. Give a latents file: HDF5, npz, npy or CSV.")
-    is_table = path.suffix.lower() in (".csv", ".tsv", ".txt")
-    latents = _from_sheet(read_sheet(path), options) if is_table else _from_arrays(path, options)
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        latents = _from_sheet(read_sheet(path), options)
+    else:
+        with open_arrays(path) as arrays:
+            latents = _from_arrays(path, arrays, options)
     if options.factors:
         return replace(latents, factors=join_labels(options.factors, latents.ids, options))
     return latents
@@ -115,94 +111,46 @@ def _texts(values: np.ndarray) -> list[str]:
     return [v.decode(errors="backslashreplace") if isinstance(v, bytes) else str(v) for v in values.ravel().tolist()]
 
 
-def _from_arrays(path: Path, options: DataOptions) -> Latents:
-    try:
-        if h5py.is_hdf5(path):
-            with h5py.File(path, "r", locking=False) as file:
-                return _assemble(path, list(file), lambda name: _read_dataset(path, file, name), options)
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                names = [name.removesuffix(".npy") for name in archive.namelist()]
-                return _assemble(path, names, lambda name: (_read_member(path, archive, name), {}), options)
-        if path.suffix.lower() == ".npy":
-            return _assemble(path, ["mean"], lambda _: (np.array(np.lib.format.open_memmap(path, "r")), {}), options)
-    except (OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, OverflowError, SyntaxError,
-            TokenError, zipfile.BadZipFile, zlib.error) as error:  # fmt: skip
-        raise DisvaeError(f"Cannot read {path} as a latents file: {error}") from None
-    raise DisvaeError(f"{path} is not a checkpoint or a latents file (HDF5, npz, npy or CSV), or is damaged.")
+def _from_arrays(path: Path, arrays: dict[str, StoredArray], options: DataOptions) -> Latents:
+    def find(candidates: Iterable[str]) -> StoredArray | None:
+        return next((arrays[name] for wanted in candidates for name in arrays if name.lower() == wanted), None)
 
-
-def _read_dataset(path: Path, file: h5py.File, name: str) -> tuple[np.ndarray, Mapping[str, Any]]:
-    node = file
-    for part in name.strip("/").split("/"):
-        link = node.get(part, getlink=True) if isinstance(node, h5py.Group) else None
-        if link is None:
-            raise DisvaeError(f"{path} has no array '{name}'. {suggestion(name, list(file)[:40])}")
-        if not isinstance(link, h5py.HardLink):
-            raise DisvaeError(f"'{name}' in {path} is a link, which is not followed. Store the array itself.")
-        node = node[part]
-    if not isinstance(node, h5py.Dataset):
-        raise DisvaeError(f"'{name}' in {path} is not an array. Name one with --key GROUP/NAME.")
-    if node.is_virtual or node.external:
+    if options.key:
+        codes = arrays.get(options.key.strip("/"))
+    else:
+        codes = find(_CODE_NAMES) or (next(iter(arrays.values())) if len(arrays) == 1 else None)
+    if codes is None:
         raise DisvaeError(
-            f"'{name}' in {path} is a link to other files, which is not followed. Store the array itself."
-        )
-    _check_size(path, name, node.shape, node.dtype)
-    return np.asarray(node[()]), dict(node.attrs)
-
-
-def _read_member(path: Path, archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    if f"{name}.npy" not in archive.namelist():
-        raise DisvaeError(f"{path} has no array '{name}'. It holds {examples(archive.namelist())}")
-    npy = np.lib.format
-    with archive.open(f"{name}.npy") as stream:
-        read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-        shape, _, dtype = read_header(stream)
-        if dtype.hasobject:
-            raise DisvaeError(f"'{name}' in {path} is pickled, and is never loaded. Save it as numbers or as str.")
-        _check_size(path, name, shape, dtype)
-        stream.seek(0)
-        return npy.read_array(stream, allow_pickle=False)
-
-
-def _check_size(path: Path, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
-    if math.prod(shape) * max(dtype.itemsize, 4) > MOST_ARRAY_BYTES:
-        raise DisvaeError(f"'{name}' in {path} is over the limit of {MOST_ARRAY_BYTES >> 30} GB. Save fewer rows.")
-
-
-def _assemble(path: Path, names: list[str], read: _Reader, options: DataOptions) -> Latents:
-    def find(candidates: Iterable[str]) -> str | None:
-        return next((name for wanted in candidates for name in names if name.lower() == wanted), None)
-
-    def check_rows(name: str, array: np.ndarray) -> None:
-        if array.shape[:1] != (rows,):
-            raise DisvaeError(
-                f"{path}: '{key}' has shape {encoded.mean.shape} and '{name}' has {array.shape}. "
-                "Both must have one row for each item."
-            )
-
-    key = options.key or find(_CODE_NAMES) or (names[0] if len(names) == 1 else None)
-    if key is None:
-        raise DisvaeError(
-            f"{path} has no array 'mean'. It holds {examples(names) or 'nothing'}. Name the codes with --key, "
+            f"{path} has no array '{options.key or 'mean'}' (links are not followed). "
+            f"It holds {examples(arrays) or 'nothing'}. Name the codes with --key, "
             "or, if this is data, score a run on it: disvae evaluate RUN --data FILE"
         )
-    mean, attributes = read(key)
-    logvar = read(name)[0] if (name := find(_LOGVAR_NAMES)) else None
-    encoded = checked_codes(mean, logvar, "".join(_texts(np.array(attributes.get("kind", "gaussian")))), path)
-    rows, factors = len(encoded.mean), None
-    if name := find(["ids"]):
-        check_rows(name, stored := read(name)[0])
-        ids = _texts(stored.reshape(rows))
-    else:
-        ids = list(map(str, range(rows)))
-    if not options.factors and (name := find(_FACTOR_NAMES)):
-        values, attributes = read(name)
-        check_rows(name, values)
-        if "names" not in attributes and (listed := find(["factor_names", "names"])):
-            attributes = {**attributes, "names": _texts(read(listed)[0])}
-        factors = _chosen_factors(_stored_factors(path, values, attributes), options)
-    return Latents(encoded, ids, factors)
+
+    def per_item(array: StoredArray) -> np.ndarray:
+        if array.shape[:1] != codes.shape[:1]:
+            raise DisvaeError(
+                f"{array.name} has shape {array.shape}, and the codes {codes.shape}. "
+                "Both must have one row for each item."
+            )
+        return _read(array)
+
+    kind = "".join(_texts(np.array(codes.attributes().get("kind", "gaussian"))))
+    encoded = checked_codes(_read(codes), per_item(logvar) if (logvar := find(_LOGVAR_NAMES)) else None, kind, path)
+    ids = find(["ids"])
+    names = _texts(per_item(ids)) if ids and len(ids.shape) == 1 else list(map(str, range(len(encoded.mean))))
+    if options.factors or not (labels := find(_FACTOR_NAMES)):
+        return Latents(encoded, names, None)
+    listed = find(["factor_names", "names"])
+    attributes = {**({"names": _texts(_read(listed))} if listed else {}), **labels.attributes()}
+    return Latents(encoded, names, _chosen_factors(_stored_factors(path, per_item(labels), attributes), options))
+
+
+def _read(array: StoredArray) -> np.ndarray:
+    if array.dtype.kind == "V":
+        raise DisvaeError(f"{array.name} holds records or pickled objects. Save it as plain numbers, or as str.")
+    if len(array.shape) not in (1, 2) or 0 in array.shape:
+        raise DisvaeError(f"{array.name} has shape {array.shape}. It must be N x D, with a row for each item.")
+    return array.read()
 
 
 def _stored_factors(path: Path, values: np.ndarray, attributes: Mapping[str, Any]) -> Factors:

@@ -77,7 +77,7 @@ class _Reader:
             notes.warning(f"Using the built-in {name}. For the path of that name, write ./{name}")
         dataset = load_built_in(name)
         shape = dataset.preprocessing.shape
-        form = self.trained or image_form(shape, self.options)
+        form = self.trained or replace(image_form(shape, self.options), pixel_ranges=dataset.preprocessing.pixel_ranges)
         if form.shape == shape:
             return replace(dataset, preprocessing=form)
         check_channels(name, shape[2], form)

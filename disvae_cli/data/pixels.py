@@ -72,10 +72,9 @@ def _inherited(depth: str, extent: Extent, trained: tuple[PixelRange, ...]) -> t
             unit_among_bright = 0 < extent.high <= 1 and known.high >= 255 and not known.faint_items
             bright_among_unit = known.high == 1 and extent.high > 32
             return None if unit_among_bright or bright_among_unit else (known.low, known.high)
-    # The same numbers in another type, such as 0 to 255 as floats. The built-in sets record no range and are 0 to 255.
-    for low, high in [(known.low, known.high) for known in trained] or [USUAL_RANGES["8-bit"]]:
-        if low <= extent.low and 2 < extent.high <= high <= (255 if depth == "8-bit" else math.inf):
-            return low, high
+    for known in trained:  # the same numbers in another type, such as 0 to 255 as floats
+        if known.low <= extent.low and 2 < extent.high <= known.high and (known.high > 255) == (extent.high > 255):
+            return known.low, known.high
     return None
 
 
@@ -93,7 +92,7 @@ def _natural(depth: str, extent: Extent) -> tuple[float, float]:
 
 
 def report_ranges(seen: dict[str, Extent], ranges: Ranges, trained: tuple[PixelRange, ...]) -> None:
-    """Warn where new data does not sit on the training data's scale."""
+    """Say where new data does not sit on the training data's scale."""
     for depth, extent in seen.items():
         low, high = ranges[depth]
         values = f"Pixel values run from {extent.low:g} to {extent.high:g}"
@@ -101,4 +100,4 @@ def report_ranges(seen: dict[str, Extent], ranges: Ranges, trained: tuple[PixelR
             notes.warning(f"{values}. Those outside the training data's {low:g} to {high:g} are clipped.")
         for known in trained:
             if known.depth == depth and (known.low, known.high) != (low, high):
-                notes.warning(f"{values}, so {high:g} is read as white. In the training data {known.high:g} was.")
+                notes.info(f"{values}, so {high:g} is read as white. In the training data {known.high:g} was.")
