@@ -203,7 +203,8 @@ class Scoring:
 
         def elbo(among: np.ndarray) -> float:
             kl = unlabelled.kl(self.codes(rows[among]), rng).scores["kl"]
-            return -float(self.reconstructions[seed][among].mean()) - kl
+            constant = model.coder.model.likelihood.constant * math.prod(model.run.preprocessing.shape)
+            return -float(self.reconstructions[seed][among].mean()) - constant - kl
 
         if metric == "reconstruction":
             return float(self.reconstructions[seed].mean())
