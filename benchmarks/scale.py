@@ -99,9 +99,8 @@ def encoding(work: Path, slab: np.ndarray, most: int) -> None:
             (folder / f"{n}.png").write_bytes(pictures[n % len(pictures)])
         for state in ("cold", "warm"):
             run = disvae(work, "encode", "first", "--data", folder, "-o", f"{state}{count}.h5")
-            print(
-                f"  {f'{count:,} files, {state} cache':32}  {run.seconds:7.1f} s        {run.megabytes:6.0f} MB anonymous"
-            )
+            label = f"{count:,} files, {state} cache"
+            print(f"  {label:32}  {run.seconds:7.1f} s        {run.megabytes:6.0f} MB anonymous")
 
 
 def main() -> None:

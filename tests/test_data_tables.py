@@ -96,6 +96,9 @@ def test_headers_that_are_missing_or_numbers(write):
     assert read_sheet(write("1.5,2\n3,4\n")).numbers("column_1").tolist() == [1.5, 3]
     assert read_sheet(write("0,1\n3,4\n")).numbers("1").tolist() == [4]
     assert read_sheet(write("id,400,410\na,3,4\n")).names == ("id", "400", "410")
+    assert read_sheet(write("400,410,420,430\n3,4,1,9\n")).numbers("410").tolist() == [4]
+    assert read_sheet(write("land,2023,2024\nPeru,3,7\n")).names == ("land", "2023", "2024")
+    assert read_sheet(write("5.1,3.5,setosa\n4.9,3,setosa\n")).numbers("column_1").tolist() == [5.1, 4.9]
     assert read_sheet(write("height\n1.5\n2\n")).numbers("height").tolist() == [1.5, 2]
 
 

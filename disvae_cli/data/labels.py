@@ -12,16 +12,11 @@ import numpy as np
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes, suggestion
 from disvae_cli.data.sheet import Sheet, read_sheet
-from disvae_cli.data.sheet_layout import is_number
+from disvae_cli.data.sheet_layout import is_id_name, is_number
 from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
 
 CELEBA_ATTRIBUTES = "list_attr_celeba.txt"
-_ID_NAME = re.compile(r"(image|img|sample|row|item)?[ _]?(ids?|file[ _]?(name|path)?|path|name)|image|img|index", re.I)
 _IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|tiff?|bmp|webp)$", re.I)
-
-
-def is_id_name(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(name))
 
 
 def examples(names: Iterable[str], count: int = 3) -> str:

@@ -172,6 +172,8 @@ def read_sheet(path: str | Path) -> Sheet:
         raise DisvaeError(f"{path} has no rows of data.")
     if not sheet.has_header:
         notes.info(f"{path} starts with numbers, so it is read as having no header: its columns are column_1 and on.")
+    elif any(map(is_number, sheet.names)):
+        notes.info(f"{path}, line {layout.rows_above} is read as the header, although it holds numbers.")
     return sheet
 
 

@@ -4,9 +4,11 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier one, as commas also occur in numbers and in prose
 
+_ID_NAME = re.compile(r"(image|img|sample|row|item)?[ _]?(ids?|file[ _]?(name|path)?|path|name)|image|img|index", re.I)
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 POINT_NUMBER = re.compile(rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:,\d{{3}})+|\d+)(?:\.\d*)?|\.\d+){_EXPONENT}", re.ASCII)
 COMMA_NUMBER = re.compile(rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+|\d+)(?:,\d*)?|,\d+){_EXPONENT}", re.ASCII)
@@ -18,6 +20,10 @@ class Layout:
     header: list[str]  # padded with "" to the widest row; all "" where the file has no header
     rows_above: int  # the rows before the first row of data
     decimal: str | None  # "." or ",", where the file shows which
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
 
 
 def is_number(cell: str) -> bool:
@@ -34,9 +40,8 @@ def find_layout(lines: list[str]) -> Layout | None:
         return None
     top = _header_row(rows)
     header = rows[top]
-    filled = [cell for cell in header if cell]
-    if all(map(is_number, filled)) and (filled != [str(n) for n in range(len(filled))] or len(filled) < 2):
-        header, top = [], top - 1  # but 0, 1, 2... is how pandas heads unnamed columns
+    if _is_data(header, next(filter(any, rows[top + 1 :]), [])):
+        header, top = [], top - 1
     width = max(map(len, rows[max(top, 0) :]))
     return Layout(separator, header + [""] * (width - len(header)), top + 1, _decimal(rows[top + 1 :], separator))
 
@@ -60,6 +65,27 @@ def _header_row(rows: list[list[str]]) -> int:
     if top - 1 in reach and any(map(is_number, rows[top])):
         return top - 1  # this is data already, under a header that is too short for it
     return top
+
+
+def _is_data(first: list[str], second: list[str]) -> bool:
+    """Whether the first row is no header. Numbers can head columns too, as years, wavelengths or pandas' 0, 1, 2."""
+    numbers = [cell for cell in first if is_number(cell)]
+    words = [cell for cell in first if cell and not is_number(cell)]
+    if (
+        not numbers
+        or any(map(is_id_name, words))
+        or (len(numbers) > 1 and numbers == list(map(str, range(len(numbers)))))
+    ):
+        return False
+    if words and list(map(is_number, first)) != list(map(is_number, second)):
+        return False
+    return not (_is_series(first) and len(numbers) >= (2 if words else 4) and not _is_series(second))
+
+
+def _is_series(row: list[str]) -> bool:
+    values = [float(cell.replace(",", "")) for cell in row if POINT_NUMBER.fullmatch(cell)]
+    steps = {f"{later - earlier:.6g}" for earlier, later in pairwise(values)}
+    return len(steps) == 1 and values[1] > values[0] and (len(values) > 2 or steps == {"1"})
 
 
 def _decimal(rows: list[list[str]], separator: str) -> str | None:

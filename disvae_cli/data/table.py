@@ -12,9 +12,10 @@ from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.data.containers import StoredArray
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.labels import examples, factors_from_sheet, is_id_name
+from disvae_cli.data.labels import examples, factors_from_sheet
 from disvae_cli.data.limits import MOST_COLUMNS
 from disvae_cli.data.sheet import Sheet
+from disvae_cli.data.sheet_layout import is_id_name
 from disvae_cli.records.factors import MOST_WHOLE_LEVELS
 from disvae_cli.records.preprocessing import Preprocessing
 
@@ -99,7 +100,7 @@ def _find_ids(sheet: Sheet, names: Sequence[str]) -> str | None:
         if numbers is None:
             plausible = is_id_name(name) or not _holds_quantities(sheet, name)
         else:
-            plausible = is_id_name(name) and not (numbers % 1).any()
+            plausible = is_id_name(name) and bool((np.floor(numbers) == numbers).all())
         if plausible and len(set(sheet.text(name)) - {""}) == len(sheet):
             return name
     return None
