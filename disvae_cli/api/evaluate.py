@@ -1,5 +1,6 @@
 """Score a run, a latents file or an array of codes."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,8 @@ def evaluate(
     options = {name: entry.default for name, entry in EVALUATE_OPTIONS.items()}
     options |= parse_all(EVALUATE_OPTIONS, given | {"likelihood_samples": likelihood_samples})
     words = options.pop("metrics")
-    request = Request(choose_scores(words), shuffle=shuffle, all_cyclic="d_lsbd" in map(str.lower, words), **options)
+    all_cyclic = any(choose_scores([word]) == ("d_lsbd",) for word in words)
+    request = Request(choose_scores(words), shuffle=shuffle, all_cyclic=all_cyclic, **options)
 
     place = locate(source)
     inputs = [place.path if isinstance(place, Run) else place, factors, data_options.get("data")]
@@ -98,5 +100,7 @@ def _save_heat_map(path: Path, evaluation: Evaluation) -> None:
         return
     from disvae_cli.figures.heat_map import heat_map
 
-    with replacing(path) as scratch:
+    with replacing(path) as scratch, warnings.catch_warnings(record=True) as caught:
         heat_map(evaluation).savefig(scratch, dpi=200)
+    if any("missing from font" in str(warning.message) for warning in caught):
+        notes.warning("The font lacks some letters of the names, which show as boxes in %s.", path)

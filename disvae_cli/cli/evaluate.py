@@ -11,7 +11,8 @@ from disvae_cli.config.metrics import EVALUATE_OPTIONS, TEST_ROWS, TRAIN_ROWS
 from disvae_cli.config.run import DEVICE_OPTIONS
 
 
-@with_options({**EVALUATE_OPTIONS, **RUN_DATA_OPTIONS, **DEVICE_OPTIONS})
+@with_options(RUN_DATA_OPTIONS, show_defaults=False)
+@with_options({**EVALUATE_OPTIONS, **DEVICE_OPTIONS})
 def command(
     source: Annotated[
         Path | None,
@@ -36,7 +37,7 @@ def command(
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Score how well a run, or codes from any model, disentangle the factors."""
+    """Score how well a run, or codes from any model, disentangle the factors. A run uses its own data by default."""
     from disvae_cli.api.evaluate import evaluate
     from disvae_cli.cli import display
     from disvae_cli.cli.score_tables import show_evaluation

@@ -109,8 +109,7 @@ def _label(column: Factor, values: np.ndarray, train_rows: int, note: Callable[[
         if not column.continuous:
             note(f"{name} has {len(distinct):,} values, so it was cut into {BINS} bins.")
     if np.ptp(classes[:train_rows]) == 0:
-        where = "" if len(distinct) == 1 else " in the training rows"
-        note(f"{name} was left out: it is constant{where}.")
+        note(f"{name} was left out: it is constant in the {train_rows:,} training rows.")
         return None
     return Label(column.name, values.astype(np.float64), classes, is_text)
 
