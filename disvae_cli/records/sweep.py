@@ -1,0 +1,145 @@
+"""The result of a sweep: its runs, the settings that they share, and the run to use."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from disvae_cli.config.metrics import SCORES
+
+UDR = "udr"
+
+
+def score_title(name: str) -> str:
+    return "UDR" if name == UDR else SCORES[name].title if name in SCORES else name
+
+
+@dataclass(frozen=True)
+class SweepRun:
+    setting: str  # such as "beta-vae beta=4": shared by the runs that differ only in their seed
+    options: dict[str, Any]  # those that the label names, the method first
+    recipe: str
+    data: str
+    seed: int
+    folder: str  # relative to the sweep's
+    status: Literal["finished", "unfinished", "failed"] = "unfinished"
+    error: str | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    udr: float | None = None  # None unless another seed of its setting has finished
+
+    @property
+    def values(self) -> dict[str, float]:
+        """The scores, and UDR among them."""
+        return self.scores | ({} if self.udr is None else {UDR: self.udr})
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One score over the seeds of a setting."""
+
+    median: float
+    spread: float | None  # the interquartile range; None for a single run
+    count: int
+
+    @classmethod
+    def of(cls, values: list[float]) -> "Summary":
+        low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
+        return cls(median, high - low if len(values) > 1 else None, len(values))
+
+    def text(self, name: str) -> str:
+        """Such as "0.312 (0.045)". Counts and nats need fewer decimals than scores between 0 and 1."""
+        digits = 1 if name == "active_units" or abs(self.median) >= 10 else 2 if abs(self.median) > 1 else 3
+        return f"{self.median:z.{digits}f}" + ("" if self.spread is None else f" ({self.spread:.{digits}f})")
+
+
+@dataclass(frozen=True)
+class Setting:
+    label: str
+    options: dict[str, Any]
+    recipe: str
+    runs: tuple[SweepRun, ...]
+    scores: dict[str, Summary]  # with "udr", where there is one
+
+    @property
+    def finished(self) -> int:
+        return sum(run.status == "finished" for run in self.runs)
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    folder: Path
+    title: str  # what all runs share: the data, the recipe, and any other option that was given one value
+    runs: tuple[SweepRun, ...]
+    skipped: dict[str, str] = field(default_factory=dict)  # why a score that was asked for is missing from some run
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def score_names(self) -> tuple[str, ...]:
+        """Every score that some run has, in the catalog's order, and then "udr"."""
+        return _names(self.runs)
+
+    @cached_property
+    def settings(self) -> tuple[Setting, ...]:
+        groups: dict[str, list[SweepRun]] = {}
+        for run in self.runs:
+            groups.setdefault(run.setting, []).append(run)
+        return tuple(
+            Setting(label, runs[0].options, runs[0].recipe, tuple(runs), _summaries(runs))
+            for label, runs in groups.items()
+        )
+
+    @property
+    def ranking(self) -> list[SweepRun]:
+        """The runs that have a UDR, the best first."""
+        return sorted((run for run in self.runs if run.udr is not None), key=lambda run: -(run.udr or 0))
+
+    @property
+    def choices(self) -> dict[str, SweepRun]:
+        """For each data set, the run with the highest UDR. Runs that agree with no other are never chosen."""
+        best = {run.data: run for run in reversed(self.ranking) if run.udr}
+        return {run.data: best[run.data] for run in self.runs if run.data in best}
+
+    @property
+    def chosen(self) -> SweepRun | None:
+        """The run to use, chosen without labels. If the data varies, this is the choice for the first data set."""
+        return next(iter(self.choices.values()), None)
+
+    @property
+    def failed(self) -> list[SweepRun]:
+        return [run for run in self.runs if run.status == "failed"]
+
+    def path(self, run: SweepRun) -> Path:
+        return self.folder / run.folder
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "folder": str(self.folder),
+            "title": self.title,
+            "chosen": self.chosen and str(self.path(self.chosen)),
+            "choices": {data: str(self.path(run)) for data, run in self.choices.items()},
+            "settings": [
+                {
+                    "label": setting.label,
+                    "options": setting.options,
+                    "recipe": setting.recipe,
+                    "finished": setting.finished,
+                    "scores": {name: asdict(summary) for name, summary in setting.scores.items()},
+                }
+                for setting in self.settings
+            ],
+            "runs": [asdict(run) for run in self.runs],
+            "skipped": self.skipped,
+            "notes": list(self.notes),
+        }
+
+
+def _names(runs: Iterable[SweepRun]) -> tuple[str, ...]:
+    found = {name for run in runs for name in run.values}
+    return tuple(name for name in (*SCORES, UDR) if name in found)
+
+
+def _summaries(runs: list[SweepRun]) -> dict[str, Summary]:
+    return {name: Summary.of([run.values[name] for run in runs if name in run.values]) for name in _names(runs)}

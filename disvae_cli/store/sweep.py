@@ -1,0 +1,76 @@
+"""The sweep file: a column for each fact and score of the runs, and the settings' medians and spreads."""
+
+import io
+import json
+from pathlib import Path, PurePath
+from typing import Any
+
+import h5py
+import numpy as np
+
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.records.sweep import UDR, SweepResult, SweepRun
+from disvae_cli.store.atomic import replacing
+from disvae_cli.store.checkpoint import _read_arrays
+
+SWEEP_FILE = "sweep.h5"
+FORMAT, VERSION = "disvae-sweep", 1
+_TEXTS = ("setting", "recipe", "data", "folder", "status", "error")
+
+
+def write_sweep(result: SweepResult) -> None:
+    runs, settings = result.runs, result.settings
+    arrays = {f"runs/{name}": _encoded([getattr(run, name) or "" for run in runs]) for name in _TEXTS}
+    arrays["runs/options"] = _encoded([json.dumps(run.options) for run in runs])
+    arrays["runs/seed"] = np.array([run.seed for run in runs], np.int64)
+    arrays["settings/label"] = _encoded([setting.label for setting in settings])
+    arrays["chosen"] = _encoded([run.folder for run in result.choices.values()])
+    arrays["header"] = _encoded([json.dumps({name: getattr(result, name) for name in ("title", "skipped", "notes")})])
+    for name in result.score_names:  # None becomes NaN
+        arrays[f"scores/{name}"] = np.array([run.values.get(name) for run in runs], float)
+        for part in ("median", "spread"):
+            column = [getattr(setting.scores.get(name), part, None) for setting in settings]
+            arrays[f"settings/{part}/{name}"] = np.array(column, float)
+    image = io.BytesIO()  # as for a checkpoint: HDF5 cannot close a file cleanly once a write has failed
+    with h5py.File(image, "w", libver=("v110", "v110")) as file:
+        file.attrs.update(format=FORMAT, format_version=VERSION)
+        file.update(arrays)
+    with replacing(result.folder / SWEEP_FILE) as scratch:
+        scratch.write_bytes(image.getbuffer())
+
+
+def read_sweep(path: Path) -> SweepResult:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            if file.attrs["format"] != FORMAT:
+                raise ValueError("another format")
+            if file.attrs["format_version"] > VERSION:
+                raise DisvaeError(f"{path} was written by a newer disvae. Upgrade to open it.")
+            arrays = _read_arrays(file)
+        header = json.loads(arrays["header"].item())
+        runs = tuple(_run(arrays, row) for row in range(len(arrays["runs/seed"])))
+        return SweepResult(path.parent, header["title"], runs, dict(header["skipped"]), tuple(header["notes"]))
+    except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError):
+        raise DisvaeError(f"{path} is not a readable sweep file. Run the sweep again to rebuild it.") from None
+
+
+def _encoded(texts: list[str]) -> np.ndarray:
+    return np.array([text.encode(errors="backslashreplace") for text in texts], np.bytes_)
+
+
+def _run(arrays: dict[str, np.ndarray], row: int) -> SweepRun:
+    texts: dict[str, Any] = {name: arrays[f"runs/{name}"][row].decode() for name in _TEXTS}
+    if PurePath(texts["folder"]).name != texts["folder"] or texts["folder"] == "..":
+        raise ValueError("a run outside the sweep")
+    scores = {
+        name.removeprefix("scores/"): float(column[row])
+        for name, column in arrays.items()
+        if name.startswith("scores/") and np.isfinite(column[row])
+    }
+    return SweepRun(
+        **texts | {"error": texts["error"] or None},
+        options=dict(json.loads(arrays["runs/options"][row])),
+        seed=int(arrays["runs/seed"][row]),
+        udr=scores.pop(UDR, None),
+        scores=scores,
+    )
