@@ -165,6 +165,12 @@ def test_what_does_not_match_is_reported_and_never_guessed(write, warned):
     assert "2 of 3 rows" in warned.text and "3 of 4 items" in warned.text and "'c/y.png'" in warned.text
 
 
+def test_labels_that_look_alike(write, warned):
+    path = write("id,kind\n0,café\n1,cafe\u0301\n2,Café\n")
+    assert join_labels(path, ["0", "1", "2"], DataOptions()).values[:, 0].tolist() == [1, 1, 0]
+    assert "'café' and 'Café' count as different" in warned.text
+
+
 def test_ids_stay_text(write):
     path = write("id,label\n7,1\n007,2\n'=sum,3\n'-1,4\nNA,5\n")
     assert join_labels(path, ["NA", "-1", "=sum", "007", "7"], DataOptions()).values[:, 0].tolist() == [5, 4, 3, 2, 1]

@@ -35,9 +35,12 @@ def _factor(sheet: Sheet, name: str) -> tuple[Factor, np.ndarray]:
         if np.isinf(numbers).any():
             raise DisvaeError(f"{sheet.where(int(np.isinf(numbers).argmax()), name)}: a label cannot be infinite.")
         return numeric_factor(name, numbers)
-    cells = sheet.text(name)
-    if len(set(cells)) != len({cell.casefold() for cell in cells}):
-        notes.warning(f"{sheet.path}, column '{name}': labels that differ only in letter case count as different.")
+    cells = [unicodedata.normalize("NFC", cell) for cell in sheet.text(name)]
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(cells):
+        if (alike := spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+            notes.warning(f"{sheet.path}, column '{name}': '{alike}' and '{label}' count as different labels.")
+            break
     if sum(map(is_number, cells)) > len(cells) / 2:
         row = sheet.first_text_row(name)
         notes.warning(f"{sheet.where(row, name)}: '{cells[row]}' is not a number, so the column is read as text.")

@@ -78,7 +78,10 @@ def load_table(
     else:
         is_input = {name: _is_input(sheet, name) for name in free}
         inputs = [name for name in free if is_input[name]]
-        labels += _text_labels(sheet, [name for name in free if not is_input[name]])
+        texts = [name for name in free if not is_input[name]]
+        labels = labels or [name for name in texts if _looks_like_labels(sheet, name)]
+        if dropped := [name for name in texts if name not in labels]:
+            notes.warning(f"Left out columns of {sheet.path} that hold no numbers: {examples(dropped, 12)}")
     if not inputs:
         raise DisvaeError(f"{sheet.path} has no column of numbers to learn from. It has {examples(sheet.names)}")
 
@@ -129,11 +132,8 @@ def _is_input(sheet: Sheet, name: str) -> bool:
     return _holds_quantities(sheet, name) if numbers is None else not np.isnan(numbers).all() or not sheet.has_header
 
 
-def _text_labels(sheet: Sheet, names: Sequence[str]) -> list[str]:
-    labels = [name for name in names if 1 < len(set(sheet.text(name))) <= min(MOST_WHOLE_LEVELS, len(sheet) / 2)]
-    if dropped := [name for name in names if name not in labels]:
-        notes.warning(f"Left out columns of {sheet.path} that hold no numbers: {examples(dropped)}")
-    return labels
+def _looks_like_labels(sheet: Sheet, name: str) -> bool:
+    return 1 < len(set(sheet.text(name))) <= min(MOST_WHOLE_LEVELS, len(sheet) / 2)
 
 
 def _trained_inputs(sheet: Sheet, trained: Preprocessing, free: list[str]) -> list[str]:

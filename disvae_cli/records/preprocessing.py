@@ -54,6 +54,15 @@ class Preprocessing:
             PixelRange(str(entry["depth"]), float(entry["low"]), float(entry["high"]), bool(entry["faint_items"]))
             for entry in tupled.get("pixel_ranges", ())
         )
-        if not all(-np.inf < entry.low < entry.high < np.inf for entry in tupled["pixel_ranges"]):
+        made = cls(**tupled)
+        if not all(-np.inf < entry.low < entry.high < np.inf for entry in made.pixel_ranges):
             raise ValueError("a pixel range is empty")
-        return cls(**tupled)
+        if len(made.shape) not in (1, 3) or not all(isinstance(side, int) and side > 0 for side in made.shape):
+            raise ValueError("the shape is impossible")
+        names = (*made.columns, *made.factor_columns, *made.ignore_columns, made.id_column or "")
+        for name, centre, spread in zip(made.columns, made.centre, made.spread, strict=True):
+            if not (np.isfinite(float(centre)) and 0 < spread < np.inf):
+                raise ValueError(f"the column {name} has no scale")
+        if len(made.columns) not in (0, made.shape[0]) or not all(isinstance(name, str) for name in names):
+            raise ValueError("the columns are malformed")
+        return made
