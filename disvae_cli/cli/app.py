@@ -1,6 +1,5 @@
 """The `disvae` program: its commands, and what becomes of their errors."""
 
-import ctypes
 import io
 import logging
 import os
@@ -13,6 +12,7 @@ from typing import Annotated
 import typer
 
 from disvae_cli import __version__
+from disvae_cli.config.allocator import keep_freed_memory
 from disvae_cli.config.errors import DisvaeError, notes
 
 # Each is a module of this package with a function, or a Typer group, named `command`.
@@ -81,14 +81,6 @@ def run(arguments: list[str]) -> int:
         _say(f"Error: {type(error).__name__}: {error}\nSet DISVAE_DEBUG=1 to see where this happened.", "red")
         return 1
     return 0
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing large blocks back to the system, only to fault them in again on the next step."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 256 << 20)
-        mallopt(mmap_threshold, 32 << 20)
 
 
 def main() -> None:
