@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
@@ -109,6 +111,20 @@ def test_a_whole_export_keeps_its_grid_and_periods(disvae, tmp_path):
     disvae("data", "export", "square", "-o", "a.h5")
     back = load(tmp_path / "a.h5")
     assert (back.grid, back.factors.columns[0].period) == ((64, 64), 64)
+
+
+@pytest.mark.parametrize("room", [100, 300_000])
+def test_an_export_to_a_full_disk_leaves_nothing(tmp_path, room):
+    resource = pytest.importorskip("resource")
+    done = subprocess.run(
+        [sys.executable, "-B", "-m", "disvae_cli", "data", "export", "scenes", "--limit", "2000", "-o", "a.h5"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+    )
+    assert (done.returncode, done.stderr.count("\n"), list(tmp_path.iterdir())) == (1, 1, [])
+    assert "Could not write a.h5" in done.stderr
 
 
 def test_a_misspelt_name_gets_a_suggestion(disvae):

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from disvae_cli.data.dataset import Dataset, Progress
-from disvae_cli.store.atomic import replacing
+from disvae_cli.store.hdf5_output import new_hdf5
 
 FORMAT_VERSION = 1
 CHUNK_BYTES = 1 << 20
@@ -16,14 +16,14 @@ CHUNK_BYTES = 1 << 20
 def write_export(path: Path, dataset: Dataset, rows: np.ndarray, progress: Progress = None) -> None:
     shape = dataset.preprocessing.shape
     step = min(len(rows), max(1, CHUNK_BYTES // math.prod(shape)))
-    # Through a Python file, a full disk is an ordinary OSError.
-    with replacing(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
+    with new_hdf5(path) as (file, check_disk):
         file.attrs.update(format="disvae-data", format_version=FORMAT_VERSION)
         images = file.create_dataset(
             "images", (len(rows), *shape), np.uint8, chunks=(step, *shape), compression="gzip", compression_opts=1
         )
         for start in range(0, len(rows), step):
             images[start : start + step] = dataset.items[rows[start : start + step]]
+            check_disk()
             if progress:
                 progress(min(start + step, len(rows)), len(rows))
         file["source_rows"] = rows
