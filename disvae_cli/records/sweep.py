@@ -11,6 +11,8 @@ import numpy as np
 from disvae_cli.config.metrics import SCORES
 
 UDR = "udr"
+# What a table shows when there are more scores than a page has room for.
+HEADLINE = ("mig", "dci_disentanglement", "d_lsbd", "active_units", "reconstruction")
 
 
 def score_title(name: str) -> str:
@@ -75,11 +77,17 @@ class SweepResult:
     runs: tuple[SweepRun, ...]
     skipped: dict[str, str] = field(default_factory=dict)  # why a score that was asked for is missing from some run
     notes: tuple[str, ...] = ()
+    named: tuple[str, ...] = ()  # the scores that --metrics chose, if it was given
 
     @cached_property
     def score_names(self) -> tuple[str, ...]:
         """Every score that some run has, in the catalog's order, and then "udr"."""
         return _names(self.runs)
+
+    @property
+    def headline(self) -> tuple[str, ...]:
+        """The scores for a table that people read."""
+        return tuple(name for name in self.score_names if name in (*(self.named or HEADLINE), UDR))
 
     @cached_property
     def settings(self) -> tuple[Setting, ...]:

@@ -13,9 +13,10 @@ from disvae_cli.records.sweep import UDR, SweepResult, SweepRun
 from disvae_cli.store.atomic import replacing
 from disvae_cli.store.checkpoint import _read_arrays
 
-SWEEP_FILE = "sweep.h5"
+SWEEP_FILE, SWEEP_CONFIG = "sweep.h5", "sweep.yaml"
 FORMAT, VERSION = "disvae-sweep", 1
 _TEXTS = ("setting", "recipe", "data", "folder", "status", "error")
+_HEADER = ("title", "skipped", "notes", "named")
 
 
 def write_sweep(result: SweepResult) -> None:
@@ -25,7 +26,7 @@ def write_sweep(result: SweepResult) -> None:
     arrays["runs/seed"] = np.array([run.seed for run in runs], np.int64)
     arrays["settings/label"] = _encoded([setting.label for setting in settings])
     arrays["chosen"] = _encoded([run.folder for run in result.choices.values()])
-    arrays["header"] = _encoded([json.dumps({name: getattr(result, name) for name in ("title", "skipped", "notes")})])
+    arrays["header"] = _encoded([json.dumps({name: getattr(result, name) for name in _HEADER})])
     for name in result.score_names:  # None becomes NaN
         arrays[f"scores/{name}"] = np.array([run.values.get(name) for run in runs], float)
         for part in ("median", "spread"):
@@ -39,6 +40,14 @@ def write_sweep(result: SweepResult) -> None:
         scratch.write_bytes(image.getbuffer())
 
 
+def write_sweep_config(folder: Path, options: dict[str, Any]) -> None:
+    import yaml
+
+    with replacing(folder / SWEEP_CONFIG) as scratch:
+        text = yaml.safe_dump(options, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        scratch.write_text(text, encoding="utf-8")
+
+
 def read_sweep(path: Path) -> SweepResult:
     try:
         with h5py.File(path, "r", locking=False) as file:
@@ -49,7 +58,8 @@ def read_sweep(path: Path) -> SweepResult:
             arrays = _read_arrays(file)
         header = json.loads(arrays["header"].item())
         runs = tuple(_run(arrays, row) for row in range(len(arrays["runs/seed"])))
-        return SweepResult(path.parent, header["title"], runs, dict(header["skipped"]), tuple(header["notes"]))
+        title, skipped, notes, named = (header[name] for name in _HEADER)
+        return SweepResult(path.parent, str(title), runs, dict(skipped), tuple(notes), tuple(named))
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError):
         raise DisvaeError(f"{path} is not a readable sweep file. Run the sweep again to rebuild it.") from None
 

@@ -1,0 +1,130 @@
+"""One call of a sweep: check everything, do the runs that are left, and write the result."""
+
+import hashlib
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.api import slurm
+from disvae_cli.api.run import take_array
+from disvae_cli.api.sweep import SweepInterrupted, is_sweep
+from disvae_cli.api.sweep_plan import Checked, Entry, check_settings, plan
+from disvae_cli.api.sweep_results import collect
+from disvae_cli.api.sweep_task import Task
+from disvae_cli.api.sweep_workers import run_here
+from disvae_cli.api.train import default_name
+from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.sweep import Grid
+from disvae_cli.data.dataset import Progress
+from disvae_cli.data.load import load_dataset
+from disvae_cli.records.sweep import SweepResult
+from disvae_cli.store import run_folder
+from disvae_cli.store.atomic import check_output, replacing
+from disvae_cli.store.sweep import SWEEP_CONFIG, write_sweep, write_sweep_config
+from disvae_cli.store.sweep_exports import EXPORTS, write_exports
+
+SWEEPS = Path("sweeps")
+PARTS = 100  # of a run, in the progress count
+
+
+def carry_out(given: dict[str, Any], out: Path | None, progress: Progress, reading: Progress) -> SweepResult:
+    array, given = take_array(given)
+    grid = Grid.from_dict(given)
+    first = next(grid.points()).config
+    folder = out or SWEEPS / default_name(replace(first, method="-".join(grid.methods)))
+    _check_folder(folder)
+    if grid.cluster:
+        slurm.check_cluster(grid.cluster)
+    if array is not None:
+        load_dataset(first, array=array)  # so that a bad array is refused before it is written
+        grid = replace(grid, lists=grid.lists | {"data": [str(_keep_array(folder, array))]})
+    settings = check_settings(grid, reading)
+
+    with run_folder.locked(folder):
+        if grid.cluster:
+            slurm.check_no_jobs(folder)
+        entries = plan(grid, settings, folder)
+        if not is_sweep(folder):
+            write_sweep(SweepResult(folder, grid.title, tuple(entry.run for entry in entries)))
+        write_sweep_config(folder, _anchored(grid, settings))
+        tally = _Tally(entries, progress)
+        try:
+            _run(grid, folder, entries, tally)
+        except KeyboardInterrupt:
+            _write(collect(folder, grid.title, entries, tally.errors))
+            raise SweepInterrupted(folder) from None
+        result = _write(collect(folder, grid.title, entries, tally.errors))
+    for note in result.notes:
+        notes.warning("%s", note)
+    return result
+
+
+class _Tally:
+    def __init__(self, entries: list[Entry], progress: Progress) -> None:
+        self.shares = {entry.task.folder: PARTS * entry.done for entry in entries}
+        self.errors: dict[Path, str] = {}
+        self.progress = progress
+
+    def advance(self, task: Task, share: float) -> None:
+        self._show(task, min(PARTS - 1, int(PARTS * share)))
+
+    def finish(self, task: Task, error: str | None) -> None:
+        if error is not None:
+            self.errors[task.folder] = error
+            notes.warning("%s failed. %s", task.folder.name, error)
+        self._show(task, PARTS)
+
+    def _show(self, task: Task, parts: int) -> None:
+        self.shares[task.folder] = parts
+        if self.progress:
+            self.progress(sum(self.shares.values()), PARTS * len(self.shares))
+
+
+def _run(grid: Grid, folder: Path, entries: list[Entry], tally: _Tally) -> None:
+    # Seed by seed, so that a sweep that is stopped early can already compare its settings.
+    tasks = sorted((entry.task for entry in entries if not entry.done), key=lambda task: task.config.seed)
+    done = len(entries) - len(tasks)
+    notes.info(f"Sweeping {len(entries)} run(s) into {folder}" + f": {done} already finished" * bool(done))
+    if not tasks:
+        return
+    if grid.cluster:
+        slurm.run_on_slurm(tasks, folder, grid.cluster, grid.own.get("jobs"), tally.finish)
+    else:
+        run_here(tasks, len(entries), grid.own.get("jobs"), tally.advance, tally.finish)
+
+
+def _write(result: SweepResult) -> SweepResult:
+    write_sweep(result)
+    write_exports(result)
+    return result
+
+
+def _check_folder(folder: Path) -> None:
+    check_output(folder, force=True, folder=True)
+    if not is_sweep(folder) and not (folder / run_folder.LOCK).exists():
+        for name in (SWEEP_CONFIG, *EXPORTS):
+            if (folder / name).exists():
+                raise DisvaeError(f"{folder} is not a sweep, and its {name} would be replaced. Choose another --out.")
+    if (folder / run_folder.CONFIG).exists() and (folder / run_folder.CHECKPOINT).exists():
+        raise DisvaeError(f"{folder} holds a single run. Choose another --out for the sweep.")
+
+
+def _keep_array(folder: Path, array: np.ndarray) -> Path:
+    """Workers and cluster nodes need the data as a file."""
+    digest = hashlib.sha256(repr((array.shape, array.dtype)).encode())
+    digest.update(np.ascontiguousarray(array).data)
+    if not (path := folder / f"array-{digest.hexdigest()[:8]}.npy").exists():
+        with replacing(path) as scratch:
+            np.save(scratch, array, allow_pickle=False)
+    return path
+
+
+def _anchored(grid: Grid, settings: list[Checked]) -> dict[str, Any]:
+    """The options with absolute paths, so that the sweep can be resumed from any folder."""
+    options = grid.to_dict() | {"data": list(dict.fromkeys(setting.config.data for setting in settings))}
+    return options | {
+        name: list(map(os.path.abspath, options[name])) for name in ("factors", "pairs") if name in options
+    }

@@ -1,0 +1,116 @@
+"""`disvae sweep`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from disvae_cli.cli.flags import Json, with_options
+from disvae_cli.config.run import TRAIN_OPTIONS
+from disvae_cli.config.sweep import SWEEP_OPTIONS
+
+if TYPE_CHECKING:
+    from disvae_cli.records.sweep import SweepResult
+
+SHOWN_RUNS = 5
+
+
+@with_options({**SWEEP_OPTIONS, **TRAIN_OPTIONS})
+def command(
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="The sweep's folder. Default: ./sweeps/DATA-METHOD.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(help="A YAML file of options and lists. Flags win over it.")] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Take the options from an earlier sweep, and continue it.")
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Train and score every combination of options over several seeds, and choose a run without labels.
+
+    Training options take lists, such as --method beta-vae,beta-tcvae --beta 1,4,16. Run again, it does what is left.
+    """
+    from disvae_cli.api.sweep import SweepInterrupted, sweep
+    from disvae_cli.cli import display
+
+    try:
+        with display.progress("Sweeping") as update:
+            result = sweep(
+                out=out,
+                config=config,
+                resume=resume,
+                progress=lambda done, total: update(100 * done // total, 100, f"per cent of {total // 100} runs"),
+                reading=lambda done, total: update(done, total, "reading the data"),
+                **options,
+            )
+    except SweepInterrupted as stop:
+        display.say(f"{stop} Run the same command again to continue.")
+        raise typer.Exit(130) from None
+    if as_json:
+        display.print_json(result.to_json())
+    else:
+        _show(result)
+    if result.failed:
+        display.say(f"Error: {len(result.failed)} of {len(result.runs)} runs failed. Run again to retry them.", "red")
+        raise typer.Exit(1)
+
+
+def _show(result: "SweepResult") -> None:
+    from disvae_cli.cli import display
+
+    _show_settings(result)
+    if result.ranking:
+        _show_ranking(result)
+    for reason in dict.fromkeys(result.skipped.values()):
+        names = ", ".join(name for name, why in result.skipped.items() if why == reason)
+        display.say(f"Skipped {names}: {reason}", "dim")
+    for run in result.failed:
+        display.result(f"Failed: {result.path(run)}: {run.error}", "red")
+    for run in result.choices.values():
+        display.result(f"Chosen without labels: {result.path(run)}", "bold")
+    display.say(f"Every score is in {result.folder}: sweep.h5, runs.csv and summary.csv. Next:")
+    display.say("  " + display.command_line("report", result.folder))
+    if result.chosen:
+        display.say("  " + display.command_line("traverse", result.path(result.chosen)))
+
+
+def _show_settings(result: "SweepResult") -> None:
+    """As many tables as the terminal's width asks for."""
+    from disvae_cli.cli import display
+    from disvae_cli.records.sweep import score_title
+
+    labels = [display.plain(setting.label) for setting in result.settings]
+    columns = {
+        score_title(name): [s.scores[name].text(name) if name in s.scores else "-" for s in result.settings]
+        for name in result.headline
+    }
+    counts = [f"{s.finished}" + f"/{len(s.runs)}" * (s.finished < len(s.runs)) for s in result.settings]
+    room = display.out.width - min(max(map(len, labels)), display.out.width // 3) - 8
+    pages: list[list[str]] = [[]]
+    used = 0
+    for title, cells in columns.items():
+        width = 3 + max(map(len, [*title.split(), *cells]))
+        if pages[-1] and used + width > room:
+            pages, used = [*pages, []], 0
+        pages[-1].append(title)
+        used += width
+    display.result(result.title, "bold")
+    display.result("Median (interquartile range) over seeds", "dim")
+    for page in pages:
+        table = display.table("Setting", ">Runs", *(">" + title.replace(" ", "\n", 1) for title in page))
+        for column in table.columns[1:]:
+            column.no_wrap = True
+        for row, label in enumerate(labels):
+            table.add_row(label, counts[row], *(columns[title][row] for title in page))
+        display.out.print(table)
+
+
+def _show_ranking(result: "SweepResult") -> None:
+    from disvae_cli.cli import display
+
+    display.result("Best runs by UDR, which measures agreement between seeds", "bold")
+    table = display.table("Run", "Recipe", ">UDR")
+    for run in result.ranking[:SHOWN_RUNS]:
+        table.add_row(display.plain(run.folder), run.recipe, f"{run.udr:.3f}")
+    display.out.print(table)

@@ -1,0 +1,168 @@
+"""A sweep's options, and the grid of settings that their lists span."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+from disvae_cli.config.catalog import METHOD_OPTIONS, METHODS
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.metrics import EVALUATE_OPTIONS, choose_scores
+from disvae_cli.config.option import Option, declared, flag, option, parse_all
+from disvae_cli.config.run import TRAIN_OPTIONS, Config
+
+DEFAULT_SEEDS, MOST_RUNS = 3, 10_000
+PATH_OPTIONS = ("data", "factors", "pairs")
+# These say how a run is carried out, not which run it is, so there is nothing to compare.
+INCIDENTAL = ("device", "checkpoint_every")
+
+_option = partial(option, panel="Slurm")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What each run asks of Slurm."""
+
+    partition: str | None = _option(str, None, "The partition to submit to.", metavar="NAME")
+    gpus: int = _option(int, 0, "GPUs for each run: 0 or 1.", low=0, high=1)
+    cpus: int = _option(int, 1, "Cores for each run.", low=1)
+    time_limit: int = _option(int, 240, "Minutes, after which a run saves and is requeued.", low=5, metavar="MINUTES")
+    sbatch: tuple[str, ...] = _option(tuple, (), "More sbatch options, such as account=lab,mem=8G.", metavar="A=B,C=D")
+
+
+CLUSTER_OPTIONS = declared(Cluster)
+# How this call is carried out. Unlike the others, these are not kept with the sweep.
+MACHINE_OPTIONS = {
+    "jobs": Option(int, None, "How many runs at once. Default: one for each GPU, or else for each core.", low=1),
+    "slurm": Option(bool, False, "Submit the runs as a job array, and wait for it.", panel="Slurm"),
+    **CLUSTER_OPTIONS,
+}
+SWEEP_OPTIONS = {
+    "seeds": Option(
+        int, None, f"How many seeds for each setting, counting from --seed. Default: {DEFAULT_SEEDS}.", low=1
+    ),
+    "metrics": EVALUATE_OPTIONS["metrics"],
+    "exclude_factors": EVALUATE_OPTIONS["exclude_factors"],
+    **MACHINE_OPTIONS,
+}
+
+
+@dataclass(frozen=True)
+class Point:
+    """One setting of the grid."""
+
+    options: dict[str, Any]  # the method, its given options, and the options that vary
+    config: Config
+
+    @property
+    def label(self) -> str:
+        return " ".join(value if name == "method" else f"{name}={_text(value)}" for name, value in self.options.items())
+
+
+@dataclass(frozen=True)
+class Grid:
+    lists: dict[str, list[Any]]  # the values of each training option that was given
+    own: dict[str, Any]  # the sweep's own options that were given
+
+    @classmethod
+    def from_dict(cls, given: Mapping[str, Any]) -> "Grid":
+        parse_all(TRAIN_OPTIONS | SWEEP_OPTIONS, dict.fromkeys(given))  # refuses unknown names
+        lists = {name: _values(name, given[name]) for name in TRAIN_OPTIONS if name in given}
+        grid = cls(lists, parse_all(SWEEP_OPTIONS, {name: given[name] for name in SWEEP_OPTIONS if name in given}))
+        grid._check()
+        return grid
+
+    @property
+    def methods(self) -> list[str]:
+        return self.lists.get("method", [Config.method])
+
+    @property
+    def seeds(self) -> Sequence[int]:
+        if "seed" in self.lists and "seeds" not in self.own:
+            return self.lists["seed"]
+        first = self.lists.get("seed", [0])[0]
+        return range(first, first + min(self.own.get("seeds", DEFAULT_SEEDS), MOST_RUNS + 1))
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return self.own.get("metrics", ())
+
+    @property
+    def exclude_factors(self) -> tuple[str, ...]:
+        return self.own.get("exclude_factors", ())
+
+    @property
+    def cluster(self) -> Cluster | None:
+        asked = {name: value for name, value in self.own.items() if name in CLUSTER_OPTIONS}
+        return Cluster(**asked) if self.own.get("slurm") else None
+
+    @property
+    def title(self) -> str:
+        """What every run shares, always with the recipe."""
+        lists: dict[str, list[Any]] = {"data": [Config.data], "recipe": [Config.recipe], **self.lists}
+        parts = [" and ".join(map(os.path.basename, lists.pop("data"))), "recipe " + " and ".join(lists.pop("recipe"))]
+        hidden = {"method", "seed", "factor_columns", "ignore_columns", "id_column", *PATH_OPTIONS, *INCIDENTAL}
+        shared = {name: values[0] for name, values in lists.items() if len(values) == 1 and name not in METHOD_OPTIONS}
+        return ", ".join(parts + [f"{name} {_text(value)}" for name, value in shared.items() if name not in hidden])
+
+    def points(self) -> Iterator[Point]:
+        for method in self.methods:
+            axes = self._axes(method)
+            for values in product(*axes.values()):
+                chosen = dict(zip(axes, values, strict=True))
+                named = {name: value for name, value in chosen.items() if len(axes[name]) > 1 or name in METHOD_OPTIONS}
+                yield Point({"method": method, **named}, Config.from_dict({"method": method, **chosen}))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Flat and plain, and without what belongs to this machine."""
+        given = {
+            name: values[0] if TRAIN_OPTIONS[name].kind is tuple else values for name, values in self.lists.items()
+        }
+        kept = {name: value for name, value in (given | self.own).items() if name not in ("device", *MACHINE_OPTIONS)}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in kept.items()}
+
+    def _axes(self, method: str) -> dict[str, list[Any]]:
+        foreign = METHOD_OPTIONS.keys() - METHODS[method].options.keys()
+        return {name: values for name, values in self.lists.items() if name not in {"method", "seed", *foreign}}
+
+    def _check(self) -> None:
+        for name in self.lists.keys() & METHOD_OPTIONS.keys():
+            if not any(name in METHODS[method].options for method in self.methods):
+                users = ", ".join(key for key, entry in METHODS.items() if name in entry.options)
+                raise DisvaeError(
+                    f"{flag(name)} does not apply to {' or '.join(self.methods)}. It is an option of {users}."
+                )
+        for name in INCIDENTAL:
+            if len(self.lists.get(name, ())) > 1:
+                raise DisvaeError(f"{flag(name)} takes one value for the whole sweep.")
+        if "seeds" in self.own and len(self.lists.get("seed", ())) > 1:
+            raise DisvaeError("Give either a list of seeds with --seed, or their number with --seeds.")
+        TRAIN_OPTIONS["seed"].parse("seed", self.seeds[-1])
+        if len(self.seeds) * sum(math.prod(map(len, self._axes(m).values())) for m in self.methods) > MOST_RUNS:
+            raise DisvaeError(f"A sweep can hold {MOST_RUNS:,} runs. Give fewer --seeds, or shorter lists.")
+        if self.cluster is None and (unused := [name for name in CLUSTER_OPTIONS if name in self.own]):
+            raise DisvaeError(f"{flag(unused[0])} is for a cluster. Add --slurm, or leave it out.")
+        choose_scores(self.metrics)
+
+
+def _values(name: str, given: Any) -> list[Any]:
+    """An option's checked values, each once. Text is split at commas, unless it is a path that exists."""
+    entry = TRAIN_OPTIONS[name]
+    if entry.kind is tuple or not isinstance(given, Iterable):
+        parts = [given]
+    elif not isinstance(given, str):
+        parts = list(given)
+    elif name in PATH_OPTIONS and os.path.exists(os.path.expanduser(given)):
+        parts = [given]
+    else:
+        parts = [part.strip() for part in given.split(",") if part.strip()]
+    if not parts:
+        raise DisvaeError(f"{flag(name)} needs at least one value.")
+    return list(dict.fromkeys(entry.parse(name, part) for part in parts))
+
+
+def _text(value: Any) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
