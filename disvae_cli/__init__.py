@@ -9,12 +9,24 @@ if TYPE_CHECKING:
     from disvae_cli.api.data import export_data as export_data
     from disvae_cli.api.data import fetch_data as fetch_data
     from disvae_cli.api.data import list_data as list_data
+    from disvae_cli.api.decode import decode as decode
+    from disvae_cli.api.encode import encode as encode
     from disvae_cli.api.evaluate import evaluate as evaluate
     from disvae_cli.api.train import train as train
+    from disvae_cli.api.traverse import traverse as traverse
 
 __version__ = "0.1.0"
 
-_MODULES = {"export_data": "data", "fetch_data": "data", "list_data": "data", "evaluate": "evaluate", "train": "train"}
+_MODULES = {
+    "encode": "encode",
+    "decode": "decode",
+    "traverse": "traverse",
+    "export_data": "data",
+    "fetch_data": "data",
+    "list_data": "data",
+    "evaluate": "evaluate",
+    "train": "train",
+}
 __all__ = ["DisvaeError", *_MODULES]
 
 

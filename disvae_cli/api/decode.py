@@ -1,0 +1,220 @@
+"""Turn codes back into images or table rows."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.api.encode import random_rows
+from disvae_cli.api.outputs import HDF5_SUFFIXES, checked_file, identity, inputs_of
+from disvae_cli.api.run import Run, is_run, open_run
+from disvae_cli.config.data_options import DATA_OPTIONS, DataOptions
+from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.inspecting import DECODE_OPTIONS
+from disvae_cli.config.option import flag, parse_all
+from disvae_cli.data.dataset import Dataset, Progress
+from disvae_cli.data.latents import Latents, checked_codes, read_latents
+from disvae_cli.figures.pictures import beside, contact_sheet, picture, to_bytes
+from disvae_cli.records.codes import Encoded
+from disvae_cli.store.atomic import check_output
+from disvae_cli.store.hdf5 import write_rows
+from disvae_cli.store.images import write_folder, write_png
+from disvae_cli.store.latents import weights_of
+from disvae_cli.store.tables import Column, number_columns, text_cells, write_csv
+
+FORMAT, VERSION = "disvae-decoded", 1
+PRIOR_SAMPLES, RECONSTRUCTIONS = 64, 32
+BLOCK_VALUES = 1 << 21
+MOST_ON_A_SHEET, MOST_SHEET_VALUES = 4096, 1 << 27
+_FILE_OPTIONS = ("key", "id_column", "ignore_columns")
+
+
+@dataclass(frozen=True, repr=False)
+class Decoded:
+    """Images are N x H x W x C in [0, 1]. A table's rows are N x F, in their own units."""
+
+    values: np.ndarray
+    codes: np.ndarray  # N x D
+    ids: list[str]
+    inputs: np.ndarray | None  # that were reconstructed, like `values`
+    columns: tuple[str, ...]  # of a table
+
+    def __repr__(self) -> str:
+        return f"Decoded(values {self.values.shape})"
+
+
+def decode(
+    run: str | Path | Run | None = None,
+    latents: Any = None,
+    *,
+    output: str | Path | None = None,
+    force: bool = False,
+    progress: Progress = None,
+    **options: Any,
+) -> Decoded:
+    """Decode `latents`: a file, an N x D array, or what `encode` returned. Without them, sample from the prior.
+
+    `options` are those of `disvae decode`: with `reconstruct=True`, items of the data are encoded and decoded.
+    """
+    job = _Decoding(open_run(run), latents, output, force, progress, **options)
+    decoded = job.decode(slice(None))
+    job.write([decoded])
+    return decoded
+
+
+def decode_to_file(
+    run: str | Path | Run | None,
+    latents: Any,
+    output: str | Path,
+    *,
+    force: bool = False,
+    progress: Progress = None,
+    **options: Any,
+) -> int:
+    """Like `decode`, but holds only one block of the result at a time. Returns how many codes were decoded."""
+    job = _Decoding(open_run(run), latents, output, force, progress, **options)
+    job.write(job.blocks())
+    return len(job.ids)
+
+
+def is_latents_file(path: Path) -> bool:
+    """Tells the lone argument of `disvae decode` from a run, which may be damaged."""
+    if is_run(path) or not path.is_file():
+        return False
+    return path.suffix.lower() not in HDF5_SUFFIXES or weights_of(path) is not None
+
+
+class _Decoding:
+    def __init__(
+        self,
+        run: Run,
+        latents: Any,
+        output: str | Path | None,
+        force: bool,
+        progress: Progress,
+        reconstruct: bool = False,
+        count: int | None = None,
+        seed: int | None = None,
+        device: str | None = None,
+        precision: str | None = None,
+        **data_options: Any,
+    ) -> None:
+        chosen = parse_all(DECODE_OPTIONS, {"count": count, "seed": seed})
+        count, seed = chosen.get("count"), chosen.get("seed", 0)
+        self.run, self.form, self.progress = run, run.preprocessing, progress
+        self.dataset: Dataset | None = None
+        self._choose_output(output, force, inputs_of(run, data_options, latents))
+        if reconstruct and latents is not None:
+            raise DisvaeError("--reconstruct takes its items from the data, so it cannot be given latents as well.")
+        for name, value in data_options.items():
+            if (
+                not reconstruct
+                and value is not None
+                and not (isinstance(latents, str | Path) and name in _FILE_OPTIONS)
+            ):
+                raise DisvaeError(f"{flag(name)} says which items to reconstruct. Add --reconstruct, or leave it out.")
+
+        if reconstruct:
+            self.dataset = run.dataset(progress, **data_options)
+            self.rows = random_rows(len(self.dataset), count or RECONSTRUCTIONS, seed)
+            self.ids = self.dataset.ids(self.rows)
+        elif latents is not None:
+            codes, ids = _given_codes(run, latents, data_options)
+            self.codes, self.ids = codes[:count], list(ids[:count])
+        else:
+            total = count or PRIOR_SAMPLES
+            self.ids = [f"sample-{number:0{len(str(total - 1))}}" for number in range(total)]
+        room = max(1, min(MOST_ON_A_SHEET, MOST_SHEET_VALUES // math.prod(self.form.shape)))
+        if self.suffix == ".png" and len(self.ids) > room:
+            raise DisvaeError(
+                f"{len(self.ids):,} images do not fit on one sheet, which holds {room:,}. "
+                "Take fewer with --count, or write to a folder or an HDF5 file."
+            )
+
+        from disvae_cli.api.coder import Coder
+
+        self.coder = Coder(run, device, precision)
+        if self.dataset is not None:
+            self.codes = self.coder.encode(self.dataset.items, self.rows, progress).mean
+        elif latents is None:
+            self.codes = self.coder.sample_prior(len(self.ids), seed)
+
+    def _choose_output(self, output: str | Path | None, force: bool, inputs: list[Path]) -> None:
+        self.path, self.suffix = None if output is None else Path(output), ""
+        if self.path is None:
+            return
+        if not self.form.is_table and (not self.path.suffix or self.path.is_dir() or str(output).endswith("/")):
+            check_output(self.path, force, inputs, folder=True)
+        else:
+            checked_file(self.path, (".csv" if self.form.is_table else ".png", *HDF5_SUFFIXES), force, inputs)
+            self.suffix = self.path.suffix.lower()
+
+    def decode(self, part: slice) -> Decoded:
+        values = self.coder.decode(self.codes[part])
+        inputs = None if self.dataset is None else self.dataset.items[self.rows[part]]
+        if self.form.is_table:
+            values, inputs = self.form.in_own_units(values), None if inputs is None else self.form.in_own_units(inputs)
+        elif inputs is not None:
+            inputs = inputs / np.float32(255)
+        return Decoded(values, self.codes[part], self.ids[part], inputs, self.form.columns)
+
+    def blocks(self) -> Iterator[Decoded]:
+        total = len(self.ids)
+        size = total if self.suffix == ".png" else max(1, BLOCK_VALUES // max(64, math.prod(self.form.shape)))
+        for start in range(0, total, size):
+            yield self.decode(slice(start, start + size))
+            if self.progress:
+                self.progress(min(start + size, total), total)
+
+    def write(self, blocks: Iterable[Decoded]) -> None:
+        if self.path is None:
+            return
+        if self.suffix == ".png":
+            [whole] = blocks
+            write_png(self.path, contact_sheet(whole.values, whole.inputs))
+        elif self.suffix == ".csv":
+            endings = [""] if self.dataset is None else ["", "_decoded"]
+            header = [self.form.id_column or "id", *(name + ending for name in self.form.columns for ending in endings)]
+            write_csv(self.path, header, map(_csv_columns, blocks))
+        elif self.suffix in HDF5_SUFFIXES:
+            about = {"format": FORMAT, "format_version": VERSION, **identity(self.run)}
+            attributes = {"/": about, "rows": {"names": list(self.form.columns)}}
+            write_rows(self.path, len(self.ids), map(_datasets, blocks), attributes)
+        elif self.dataset is None:
+            write_folder(self.path, self.ids, (picture(one) for block in blocks for one in block.values))
+        else:
+            pairs = (pair for b in blocks if b.inputs is not None for pair in zip(b.inputs, b.values, strict=True))
+            write_folder(self.path, self.ids, (beside(*pair) for pair in pairs))
+
+
+def _given_codes(run: Run, latents: Any, options: dict[str, Any]) -> tuple[np.ndarray, Sequence[str]]:
+    where = "The codes"
+    if isinstance(latents, str | Path):
+        where, latents = str(latents), read_latents(latents, DataOptions(**parse_all(DATA_OPTIONS, options)))
+        if weights_of(Path(where)) not in (None, run.weights_id):
+            notes.warning(f"{where} was encoded with other weights than {run.name} has now, so may decode to nonsense.")
+    ids = latents.ids if isinstance(latents, Latents) else None
+    latents = latents.encoded if isinstance(latents, Latents) else latents
+    latents = latents.mean if isinstance(latents, Encoded) else latents
+    codes = checked_codes(latents, None, "gaussian", where).mean
+    if codes.shape[1] != run.config.latents:
+        raise DisvaeError(
+            f"{where}: each code has {codes.shape[1]} latents, but {run.name} has {run.config.latents}. "
+            "Decode them with the run that encoded them."
+        )
+    return codes, list(map(str, range(len(codes)))) if ids is None else ids
+
+
+def _csv_columns(block: Decoded) -> list[Column]:
+    values = block.values if block.inputs is None else np.stack([block.inputs, block.values], -1)
+    return [text_cells(block.ids), *number_columns(values.reshape(len(values), -1))]
+
+
+def _datasets(block: Decoded) -> dict[str, Any]:
+    if block.columns:
+        return {"rows": block.values, "inputs": block.inputs, "ids": block.ids}
+    inputs = None if block.inputs is None else to_bytes(block.inputs)
+    return {"images": to_bytes(block.values), "inputs": inputs, "ids": block.ids}

@@ -1,0 +1,101 @@
+"""Turn data into codes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.api.outputs import HDF5_SUFFIXES, checked_file, identity, inputs_of
+from disvae_cli.api.run import Run, open_run
+from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.inspecting import ENCODE_OPTIONS
+from disvae_cli.config.option import parse_all
+from disvae_cli.data.dataset import Progress
+from disvae_cli.data.latents import Latents
+from disvae_cli.records.codes import Encoded
+from disvae_cli.store.latents import write_latents
+
+BLOCK_ROWS, BLOCK_VALUES = 16_384, 1 << 19
+
+
+def random_rows(total: int, count: int | None, seed: int) -> np.ndarray:
+    """Up to `count` different rows, rising."""
+    if count is None or count >= total:
+        return np.arange(total)
+    return np.sort(np.random.default_rng(seed).choice(total, count, replace=False))
+
+
+def encode(
+    run: str | Path | Run | None = None,
+    *,
+    output: str | Path | None = None,
+    force: bool = False,
+    progress: Progress = None,
+    **options: Any,
+) -> Latents:
+    """The codes of a run's data, or of `data`: a name, a path or an array. `options` are those of `disvae encode`.
+
+    The result has `encoded.mean`, `encoded.logvar`, `ids` and `factors`, with one row for each item in input order.
+    """
+    job = _Encoding(open_run(run), output, force, progress, **options)
+    latents = job.encode(slice(0, len(job.rows)))
+    job.write(iter([latents]))
+    return latents
+
+
+def encode_to_file(
+    run: str | Path | Run | None, output: str | Path, *, force: bool = False, progress: Progress = None, **options: Any
+) -> int:
+    """Like `encode`, but holds only one block of codes at a time. Returns how many items there were."""
+    job = _Encoding(open_run(run), output, force, progress, **options)
+    size = min(BLOCK_ROWS, BLOCK_VALUES // job.run.config.latents)
+    job.write(job.encode(slice(start, start + size)) for start in range(0, len(job.rows), size))
+    return len(job.rows)
+
+
+class _Encoding:
+    def __init__(
+        self,
+        run: Run,
+        output: str | Path | None,
+        force: bool,
+        progress: Progress,
+        limit: int | None = None,
+        seed: int | None = None,
+        device: str | None = None,
+        precision: str | None = None,
+        **data_options: Any,
+    ) -> None:
+        chosen = parse_all(ENCODE_OPTIONS, {"limit": limit, "seed": seed})
+        self.run, self.progress, self.path = run, progress, None
+        if output is not None:
+            self.path = checked_file(output, (*HDF5_SUFFIXES, ".csv"), force, inputs_of(run, data_options))
+            if self.path.suffix.lower() == ".csv" and run.config.entry.latent == "circular":
+                notes.info("CSV cannot say that these codes are angles. To score them later, write HDF5.")
+        self.dataset = run.dataset(progress, **data_options)
+        self.rows = random_rows(len(self.dataset), chosen.get("limit"), chosen.get("seed", 0))
+        from disvae_cli.api.coder import Coder
+
+        self.coder = Coder(run, device, precision)
+
+    def encode(self, part: slice) -> Latents:
+        def advance(done: int, _: int) -> None:
+            if self.progress:
+                self.progress(part.start + done, len(self.rows))
+
+        rows, factors = self.rows[part], self.dataset.factors
+        encoded, ids = self.coder.encode(self.dataset.items, rows, advance), self.dataset.ids(rows)
+        _check_finite(encoded, ids)
+        return Latents(encoded, ids, factors.take(rows) if factors else None)
+
+    def write(self, blocks: Iterator[Latents]) -> None:
+        if self.path is not None:
+            write_latents(self.path, len(self.rows), blocks, identity(self.run))
+
+
+def _check_finite(encoded: Encoded, ids: list[str]) -> None:
+    if not (finite := np.isfinite(encoded.mean).all(1)).all():
+        raise DisvaeError(
+            f"The code of item '{ids[finite.argmin()]}' overflowed. Check that its values are in the units of training."
+        )

@@ -1,0 +1,243 @@
+"""Sweep one latent at a time, and decode."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from disvae_cli.api.evaluate import stored_evaluation
+from disvae_cli.api.examples import data_if_at_hand, take_examples
+from disvae_cli.api.outputs import checked_file, inputs_of
+from disvae_cli.api.run import Run, open_run
+from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
+from disvae_cli.config.option import parse_all
+from disvae_cli.data.dataset import Dataset, Progress
+from disvae_cli.data.labels import examples, match_ids
+from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
+from disvae_cli.records.traversal import Swept, Traversal
+from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
+
+if TYPE_CHECKING:
+    from disvae_cli.api.coder import Coder
+
+STEPS, ANIMATED_STEPS, ANIMATED_ITEMS, LOOP_SECONDS = 9, 20, 5, 3.0
+USUAL_LEVELS = 16  # a quantised latent with up to this many shows them all
+USUAL_LATENTS = 32
+COVERED_PERCENTILES = (1, 99)
+PRIOR_RANGE = (-2.0, 2.0)  # for an inactive latent, on which the data covers next to nothing
+MOST_CELLS, MOST_VALUES = 8192, 1 << 27
+
+
+def traverse(
+    run: str | Path | Run | None = None,
+    *,
+    output: str | Path | None = None,
+    torus: str | Path | None = None,
+    force: bool = False,
+    device: str | None = None,
+    precision: str | None = None,
+    progress: Progress = None,
+    **options: Any,
+) -> Traversal:
+    """Decode sweeps of each latent. `options` are those of `disvae traverse`: latents, steps, range, items and so on.
+
+    `output` is a PNG or GIF; for a table, a plot or CSV. `torus` is a plot of where circular latents put the data.
+    """
+    run = open_run(run)
+    chosen = parse_all(TRAVERSE_OPTIONS, {name: _plain(options.pop(name, None)) for name in TRAVERSE_OPTIONS})
+    data_options = {name: value for name, value in options.items() if value is not None}
+    output, torus = _checked_outputs(run, output, torus, force, inputs_of(run, data_options))
+    animated = output is not None and output.suffix.lower() == ".gif"
+    latents, left_out = _choose_latents(run, chosen.get("latents", ()))
+    span = _parse_range(run, chosen.get("range", ()))
+    names = chosen.get("items", ())
+    if names and chosen.keys() & {"count", "seed"}:
+        raise DisvaeError("--items names the starting items, so --count and --seed do not apply.")
+    steps = _choose_steps(run, chosen.get("steps"), animated)
+    count = _choose_count(run, len(names) or chosen.get("count"), len(latents) * steps, animated)
+    dataset = run.dataset(progress, **data_options) if names or data_options else None
+    rows = _find_rows(dataset, names) if dataset and names else None
+
+    from disvae_cli.api.coder import Coder
+
+    coder = Coder(run, device, precision)
+    items, starts = _choose_starts(coder, dataset, rows, count, chosen.get("seed"))
+    values = np.stack([_sweep_values(coder, latent, steps, span) for latent in latents]).astype(np.float32)
+    codes = np.tile(starts[:, None, None], (1, *values.shape, 1))  # I x L x S x D
+    for row, latent in enumerate(latents):
+        codes[:, row, :, latent.index] = values[row]
+    decoded = coder.decode(np.concatenate([starts, codes.reshape(-1, codes.shape[-1])]))
+    if run.preprocessing.is_table:
+        decoded = run.preprocessing.in_own_units(decoded)
+    traversal = Traversal(
+        title=f"{run.name}: {run.title}",
+        kind=run.sample.kind,
+        preprocessing=run.preprocessing,
+        items=items,
+        latents=latents,
+        left_out=left_out,
+        values=values,
+        start_codes=starts,
+        starts=decoded[: len(starts)],
+        codes=codes,
+        decoded=decoded[len(starts) :].reshape(*codes.shape[:3], *run.preprocessing.shape),
+    )
+    if output is not None:
+        _write(output, traversal)
+    if torus is not None:
+        _write_torus(torus, coder, dataset or data_if_at_hand(run, progress, {}))
+    return traversal
+
+
+def _plain(value: Any) -> Any:
+    return list(value) if isinstance(value, range | np.ndarray) else value
+
+
+def _checked_outputs(
+    run: Run, output: str | Path | None, torus: str | Path | None, force: bool, inputs: list[Path]
+) -> tuple[Path | None, Path | None]:
+    if torus is not None and run.sample.kind != "circular":
+        raise DisvaeError(f"--torus needs latents on circles, which {run.config.method} does not have.")
+    if torus is not None and output is not None and Path(torus).resolve() == Path(output).resolve():
+        raise DisvaeError("--output and --torus name the same file. Choose two.")
+    suffixes = (*FIGURE_SUFFIXES, ".csv") if run.preprocessing.is_table else (".png", ".gif")
+    return (
+        None if output is None else checked_file(output, suffixes, force, inputs),
+        None if torus is None else checked_file(torus, FIGURE_SUFFIXES, force, inputs),
+    )
+
+
+def _choose_latents(run: Run, words: Sequence[str]) -> tuple[tuple[Swept, ...], tuple[Swept, ...]]:
+    """Those to sweep, and the rest."""
+    sample, evaluation = run.sample, stored_evaluation(run)
+    kl, variance, active = sample.kl(), sample.variance(), sample.active()
+    known = {
+        str(index): Swept(
+            index,
+            None if kl is None else float(kl[index]),
+            float(variance[index]),
+            bool(active[index]),
+            evaluation.best_factor(index) if evaluation else None,
+        )
+        for index in sample.order().tolist()
+    }
+    if not active.any():
+        notes.warning(COLLAPSE_ADVICE)
+    keys = list(dict.fromkeys(word.lower().removeprefix("z") for word in words))
+    if keys == ["all"]:
+        keys = list(known)
+    elif not keys:
+        keys = [key for key, latent in known.items() if latent.active or not active.any()]
+        if len(keys) > USUAL_LATENTS:
+            notes.info(f"Showing the leading {USUAL_LATENTS} of {len(keys)} latents. --latents chooses others.")
+        keys = keys[:USUAL_LATENTS]
+    if unknown := [key for key in keys if key not in known]:
+        raise DisvaeError(f"--latents cannot include '{unknown[0]}'. Give numbers from 0 to {len(known) - 1}, or all.")
+    return tuple(known.pop(key) for key in keys), tuple(known.values())
+
+
+def _parse_range(run: Run, words: Sequence[str]) -> tuple[float, float] | None:
+    if not words:
+        return None
+    if run.sample.kind != "gaussian":
+        way = "once round their circles" if run.sample.kind == "circular" else "through their levels"
+        raise DisvaeError(f"--range does not apply to {run.config.method}, whose latents go {way}.")
+    try:
+        low, high = (-float(words[0]), float(words[0])) if len(words) == 1 else map(float, words)
+    except ValueError:
+        low = high = math.nan
+    if not -1e6 <= low < high <= 1e6:
+        raise DisvaeError(f"--range takes LOW,HIGH such as -3,3, rising and within a million, not {','.join(words)}.")
+    return low, high
+
+
+def _choose_steps(run: Run, asked: int | None, animated: bool) -> int:
+    if run.sample.kind == "quantised":
+        return min(asked or USUAL_LEVELS, run.config.method_options["levels"])
+    return asked or (ANIMATED_STEPS if animated else STEPS)
+
+
+def _choose_count(run: Run, asked: int | None, cells_each: int, animated: bool) -> int:
+    most = min(MOST_CELLS, MOST_VALUES // math.prod(run.preprocessing.shape))
+    count = asked or max(1, min(ANIMATED_ITEMS if animated else 1, most // cells_each))
+    if count * cells_each > most:
+        raise DisvaeError(
+            f"That traversal has {count * cells_each:,} cells, and the limit for this run is {most:,}. "
+            "Ask for fewer --latents, --steps or starting items."
+        )
+    return count
+
+
+def _find_rows(dataset: Dataset, names: Sequence[str]) -> np.ndarray:
+    """An id wins over a row number."""
+    rows = np.full(len(names), -1) if dataset.names is None else match_ids(names, dataset.names)
+    for place, name in enumerate(names):
+        if rows[place] < 0 and name.isdecimal() and len(name) < 19 and int(name) < len(dataset):
+            rows[place] = int(name)
+        if rows[place] < 0:
+            ids = f"an id such as {examples(dataset.names, 2)} or " if dataset.names else ""
+            raise DisvaeError(f"There is no item '{name}'. Give {ids}a row from 0 to {len(dataset) - 1}.")
+    return rows
+
+
+def _choose_starts(
+    coder: "Coder", dataset: Dataset | None, rows: np.ndarray | None, count: int, seed: int | None
+) -> tuple[tuple[str, ...], np.ndarray]:
+    """The starting items' names, and their I x D codes."""
+    if dataset is not None and rows is not None:
+        codes = coder.encode(dataset.items, rows).mean
+    else:
+        pool = take_examples(dataset, coder) if dataset else None
+        encoded, pool_rows = (pool.encoded, pool.rows) if pool else (coder.run.sample, coder.run.sample_rows)
+        order = np.random.default_rng(seed or 0).permutation(len(pool_rows))
+        if seed is None:
+            typical = _most_typical(encoded)
+            order = np.r_[typical, order[order != typical]]
+        rows, codes = pool_rows[order[:count]], encoded.mean[order[:count]]
+    return tuple(dataset.ids(rows) if dataset and dataset.names else (f"row {row}" for row in rows)), codes
+
+
+def _most_typical(encoded: Encoded) -> int:
+    return int(np.square(encoded.mean - np.median(encoded.mean, axis=0)).sum(1).argmin())
+
+
+def _sweep_values(coder: "Coder", latent: Swept, steps: int, span: tuple[float, float] | None) -> np.ndarray:
+    sample = coder.run.sample
+    if sample.kind == "circular":
+        return np.linspace(-np.pi, np.pi, steps, endpoint=False)
+    if sample.kind == "quantised":
+        levels = coder.levels()[latent.index]
+        return levels[np.linspace(0, len(levels) - 1, steps).round().astype(int)]
+    covered = np.percentile(sample.mean[:, latent.index], COVERED_PERCENTILES) if latent.active else PRIOR_RANGE
+    low, high = span or covered
+    return np.linspace(low, high, steps)
+
+
+def _write(path: Path, traversal: Traversal) -> None:
+    suffix = path.suffix.lower()
+    if suffix == ".csv":
+        from disvae_cli.store.tables import write_traversal
+
+        write_traversal(path, traversal)
+    elif traversal.preprocessing.is_table:
+        from disvae_cli.figures.table_traversal import table_traversal
+
+        write_figure(path, table_traversal(traversal))
+    else:
+        from disvae_cli.figures.traversal_grid import traversal_frames, traversal_grid
+        from disvae_cli.store.images import write_gif, write_png
+
+        if suffix == ".gif":
+            write_gif(path, traversal_frames(traversal), LOOP_SECONDS)
+        else:
+            write_png(path, traversal_grid(traversal))
+
+
+def _write_torus(path: Path, coder: "Coder", dataset: Dataset | None) -> None:
+    from disvae_cli.figures.torus import torus
+
+    pool = take_examples(dataset, coder) if dataset else None
+    write_figure(path, torus(pool.encoded.mean, pool.factors) if pool else torus(coder.run.sample.mean, None))

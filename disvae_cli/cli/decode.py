@@ -1,0 +1,62 @@
+"""`disvae decode`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from disvae_cli.cli.flags import RunArgument, with_options
+from disvae_cli.config.data_options import RUN_DATA_OPTIONS
+from disvae_cli.config.inspecting import DECODE_OPTIONS
+from disvae_cli.config.run import DEVICE_OPTIONS
+
+PREVIEW = 64  # how many of a file's codes the default sheet shows
+
+
+@with_options({**DECODE_OPTIONS, **RUN_DATA_OPTIONS, **DEVICE_OPTIONS}, show_defaults=False)
+def command(
+    run: RunArgument = None,
+    latents: Annotated[
+        Path | None,
+        typer.Argument(metavar="[LATENTS]", help="A latents file. Default: samples from the prior."),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="A folder for PNGs, one PNG sheet, or HDF5; for a table, CSV or HDF5. Default: in the run folder.",
+        ),
+    ] = None,
+    reconstruct: Annotated[
+        bool, typer.Option("--reconstruct", help="Put items of the data beside their reconstructions.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the output, or add to a folder that is not empty.")
+    ] = False,
+    **options: Any,
+) -> None:
+    """Turn a latents file, or samples from the prior, into images or table rows."""
+    from disvae_cli.api.decode import decode_to_file, is_latents_file
+    from disvae_cli.api.outputs import default_output
+    from disvae_cli.api.run import open_run
+    from disvae_cli.cli import display
+
+    if latents is None and run is not None and is_latents_file(run):
+        run, latents = None, run
+    opened = open_run(run)
+    is_table = opened.preprocessing.is_table
+    name = "reconstructions" if reconstruct else "decoded" if latents else "samples"
+    path = output or default_output(opened, f"{name}.{'csv' if is_table else 'png'}")
+    preview = latents and not (output or is_table or options["count"])
+    options |= {"count": PREVIEW} if preview else {}
+    with display.progress("Decoding") as progress:
+        count = decode_to_file(
+            opened, latents, path, force=force or not output, progress=progress, reconstruct=reconstruct, **options
+        )
+    what = "rows" if is_table else "images"
+    origin = ", each after its input," if reconstruct else "" if latents else " from the prior"
+    display.result(f"Wrote {count:,} {what}{origin} to {path}")
+    if preview and count == PREVIEW:
+        display.say(f"A sheet shows the first {PREVIEW} codes. To decode all, add: -o images/", "dim")

@@ -1,0 +1,100 @@
+"""`disvae traverse`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from disvae_cli.cli.flags import Force, RunArgument, with_options
+from disvae_cli.config.data_options import RUN_DATA_OPTIONS
+from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
+from disvae_cli.config.run import DEVICE_OPTIONS
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from disvae_cli.records.traversal import Traversal
+
+MOST_COLUMNS = 6
+
+
+@with_options({**TRAVERSE_OPTIONS, **RUN_DATA_OPTIONS, **DEVICE_OPTIONS}, show_defaults=False)
+def command(
+    run: RunArgument = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="PNG or GIF; for a table, PNG, SVG, PDF or CSV. Default: traversal.png in the run folder.",
+        ),
+    ] = None,
+    torus: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Plot where circular latents put the data: PNG, SVG or PDF.")
+    ] = None,
+    force: Force = False,
+    **options: Any,
+) -> None:
+    """Sweep one latent at a time, and show what it changes."""
+    from disvae_cli.api.outputs import default_output
+    from disvae_cli.api.run import open_run
+    from disvae_cli.api.traverse import traverse
+    from disvae_cli.cli import display
+    from disvae_cli.store.atomic import check_output
+
+    opened = open_run(run)
+    if output is None:
+        if torus is not None:
+            check_output(torus, force)
+        elif opened.sample.kind == "circular":
+            torus = default_output(opened, "torus.png")
+        output, force = default_output(opened, "traversal.png"), True
+    with display.progress("Reading") as progress:
+        traversal = traverse(opened, output=output, torus=torus, force=force, progress=progress, **options)
+    display.result(traversal.title, "bold")
+    display.out.print(_columns(traversal) if opened.preprocessing.is_table else _latents(traversal))
+    if inactive := sum(not latent.active for latent in traversal.left_out):
+        display.result(f"Inactive, not shown: {inactive} of {opened.config.latents} latents (see --latents all)", "dim")
+    for path in filter(None, (output, torus)):
+        display.result(f"Wrote {path}")
+    if torus is None and traversal.kind == "circular":
+        display.say("To plot where the circles put the data, add: --torus torus.png", "dim")
+
+
+def _span(traversal: "Traversal", row: int) -> str:
+    if traversal.kind == "circular":
+        return "a full turn"
+    return " to ".join(map(traversal.value_text, traversal.values[row, [0, -1]]))
+
+
+def _latents(traversal: "Traversal") -> "Table":
+    from disvae_cli.cli import display
+
+    matched = any(latent.factor for latent in traversal.latents)
+    table = display.table("Latent", "Use", ">Swept", *["Best factor"] * matched)
+    for row, latent in enumerate(traversal.latents):
+        cells = [latent.name, latent.weight, _span(traversal, row), *[display.plain(latent.factor or "")] * matched]
+        table.add_row(*cells, style=None if latent.active else "dim")
+    return table
+
+
+def _columns(traversal: "Traversal") -> "Table":
+    from disvae_cli.cli import display
+
+    table, moves = display.table("Latent", "Moves", ">From", ">To", ">Std. devs."), traversal.moves()
+    for row, (latent, moved) in enumerate(zip(traversal.latents, traversal.moved_columns(MOST_COLUMNS), strict=True)):
+        cells = [
+            (
+                display.plain(traversal.preprocessing.columns[column]),
+                *(traversal.column_text(column, value) for value in traversal.extremes(row, column)),
+                f"{moves[row, column]:.1f}",
+            )
+            for column in moved
+        ] or [("no column", "", "", "")]
+        about = [f"{latent.name}, {latent.weight}", _span(traversal, row), display.plain(latent.factor or "")]
+        if row:
+            table.add_row()
+        for line in range(max(len(cells), len(list(filter(None, about))))):
+            table.add_row(about[line] if line < len(about) else "", *(cells[line] if line < len(cells) else ()))
+    return table

@@ -1,0 +1,50 @@
+"""Arrays as pictures, and contact sheets of them. Pillow alone draws these, since matplotlib is slow to start."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+SMALLEST_SIDE = 64
+
+
+def to_bytes(pixels: np.ndarray) -> np.ndarray:
+    return pixels if pixels.dtype == np.uint8 else (pixels * 255 + 0.5).astype(np.uint8)
+
+
+def picture(pixels: np.ndarray, side: int = 0) -> Image.Image:
+    """H x W x C pixels, enlarged a whole number of times until the longer side is at least `side`.
+
+    Channels that are neither grey nor RGB stand side by side, in grey.
+    """
+    pixels = to_bytes(pixels)
+    if pixels.shape[2] != 3:
+        pixels = pixels.transpose(0, 2, 1).reshape(len(pixels), -1)
+    made = Image.fromarray(pixels)
+    zoom = math.ceil(side / max(made.size))
+    return made.resize((zoom * made.width, zoom * made.height), Image.Resampling.NEAREST) if zoom > 1 else made
+
+
+def tiled(tiles: Sequence[Image.Image], across: int, gap: int) -> Image.Image:
+    """Pictures of one size in rows, on white."""
+    width, height = tiles[0].width + gap, tiles[0].height + gap
+    size = min(across, len(tiles)) * width - gap, math.ceil(len(tiles) / across) * height - gap
+    sheet = Image.new(tiles[0].mode, size, "white")
+    for place, tile in enumerate(tiles):
+        sheet.paste(tile, (place % across * width, place // across * height))
+    return sheet
+
+
+def beside(original: np.ndarray, decoded: np.ndarray, side: int = 0) -> Image.Image:
+    return tiled([picture(original, side), picture(decoded, side)], 2, gap=2)
+
+
+def contact_sheet(decoded: np.ndarray, inputs: np.ndarray | None = None) -> Image.Image:
+    """A roughly square sheet, to be read row by row. Each input stands to the left of its reconstruction."""
+    if inputs is None:
+        tiles = [picture(one, SMALLEST_SIDE) for one in decoded]
+    else:
+        tiles = [beside(*pair, SMALLEST_SIDE) for pair in zip(inputs, decoded, strict=True)]
+    across = max(1, round(math.sqrt(len(tiles) * tiles[0].height / tiles[0].width)))
+    return tiled(tiles, across, gap=2 if inputs is None else 10)

@@ -1,0 +1,49 @@
+"""A traversal of a table: which columns each latent moves."""
+
+import math
+import textwrap
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from disvae_cli.figures.labels import shortened
+from disvae_cli.records.traversal import Traversal
+
+MOST_COLUMNS = 6
+_PANEL_WIDTH, _PLOT_WIDTH, _PANEL_HEIGHT, _PLOT_HEIGHT = 6.6, 2.6, 2.5, 1.7  # inches
+
+
+def table_traversal(traversal: Traversal) -> Figure:
+    """A panel for each latent. The curves share one scale, and the legend gives each column's own units."""
+    form, count = traversal.preprocessing, len(traversal.latents)
+    across = 1 if count < 4 else 2
+    width, height = across * _PANEL_WIDTH, math.ceil(count / across) * _PANEL_HEIGHT + 0.5
+    figure = Figure((width, height))
+    figure.suptitle(textwrap.shorten(traversal.title, int(11 * width)), y=1 - 0.15 / height, size=10, parse_math=False)
+    standardised = (traversal.curves() - form.centre) / form.spread
+    reach = 1.08 * max(1, np.abs(standardised).max())
+    for row, (latent, moved) in enumerate(zip(traversal.latents, traversal.moved_columns(MOST_COLUMNS), strict=True)):
+        # Placed by hand: a layout engine would draw everything twice.
+        left, bottom = 0.7 + row % across * _PANEL_WIDTH, height - (row // across + 1) * _PANEL_HEIGHT
+        axes = figure.add_axes((left / width, bottom / height, _PLOT_WIDTH / width, _PLOT_HEIGHT / height))
+        values = traversal.values[row]
+        axes.plot(values, np.delete(standardised[row], moved, axis=1)[:, :100], color="0.88", linewidth=0.8)
+        lines = [axes.plot(values, standardised[row, :, column], color=f"C{k}")[0] for k, column in enumerate(moved)]
+        labels = []
+        for column in moved:
+            first, second = (traversal.column_text(column, value) for value in traversal.extremes(row, column))
+            labels.append(f"{shortened(form.columns[column], 24)}: {first} to {second}")
+        if lines:
+            legend = axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
+            for text in legend.get_texts():
+                text.set_parse_math(False)
+        title = ", ".join(filter(None, [latent.name, latent.weight, shortened(latent.factor or "")]))
+        axes.set_title(title, loc="left", y=1, size=10, parse_math=False)
+        ticks = values[[0, len(values) // 2, -1]]
+        axes.set_xticks(ticks, list(map(traversal.value_text, ticks)))
+        axes.set_ylim(-reach, reach)
+        axes.locator_params("y", nbins=4)
+        axes.set_ylabel("std. devs. from mean", size=9)
+        axes.tick_params(labelsize=9)
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure

@@ -1,0 +1,80 @@
+"""What a decoder makes of one latent moving while the others stand still."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from disvae_cli.records.codes import LatentKind
+from disvae_cli.records.preprocessing import Preprocessing
+
+LEAST_SHARE = 0.2  # of the largest move, for a column to count as moved by a latent
+LEAST_MOVE = 0.05  # in standard deviations
+
+
+@dataclass(frozen=True)
+class Swept:
+    """One latent of a traversal."""
+
+    index: int
+    kl: float | None
+    variance: float
+    active: bool
+    factor: str | None  # that it matches, once the run has been evaluated
+
+    @property
+    def name(self) -> str:
+        return f"z{self.index}"
+
+    @property
+    def weight(self) -> str:
+        size = f"variance {self.variance:.2f}" if self.kl is None else f"KL {self.kl:z.2f}"
+        return size if self.active else f"{size}, inactive"
+
+
+@dataclass(frozen=True, repr=False)
+class Traversal:
+    """I starting items, L latents and S steps. Images are in [0, 1], and a table's rows are in their own units."""
+
+    title: str
+    kind: LatentKind
+    preprocessing: Preprocessing
+    items: tuple[str, ...]
+    latents: tuple[Swept, ...]
+    left_out: tuple[Swept, ...]
+    values: np.ndarray  # L x S
+    start_codes: np.ndarray  # I x D
+    starts: np.ndarray  # I x H x W x C or I x F: the starting codes, decoded
+    codes: np.ndarray  # I x L x S x D
+    decoded: np.ndarray  # I x L x S x H x W x C, or I x L x S x F
+
+    def __repr__(self) -> str:
+        return f"Traversal({self.title}: decoded {self.decoded.shape})"
+
+    def value_text(self, value: float) -> str:
+        return f"{np.degrees(value):z.0f}\N{DEGREE SIGN}" if self.kind == "circular" else f"{value:z.2f}"
+
+    def curves(self) -> np.ndarray:
+        """L x S x F: a table's columns along each sweep, averaged over the starting items."""
+        return self.decoded.mean(0)
+
+    def moves(self) -> np.ndarray:
+        """L x F: how far each latent moves each column of a table, in the column's standard deviations."""
+        return np.ptp(self.curves(), axis=1) / self.preprocessing.spread
+
+    def moved_columns(self, most: int) -> list[list[int]]:
+        """For each latent, the columns that it moves, the farthest first."""
+        return [
+            [int(at) for at in np.argsort(-row)[:most] if row[at] >= max(LEAST_SHARE * row.max(), LEAST_MOVE)]
+            for row in self.moves()
+        ]
+
+    def extremes(self, row: int, column: int) -> tuple[float, float]:
+        """A column's lowest and highest value along one sweep, in the order in which they come."""
+        curve = self.curves()[row, :, column]
+        first, second = sorted([curve.argmin(), curve.argmax()])
+        return float(curve[first]), float(curve[second])
+
+    def column_text(self, column: int, value: float) -> str:
+        """A value with as many decimals as its column's spread deserves."""
+        decimals = 2 - int(np.floor(np.log10(self.preprocessing.spread[column])))
+        return f"{value:z,.{max(decimals, 0)}f}" if decimals <= 6 and abs(value) < 1e12 else f"{value:.4g}"
