@@ -30,8 +30,8 @@ FAST: dict[str, Any] = {
 }
 DEFAULT_LATENTS = 10
 
-# These bound the size of a model, at about 160 million weights, and of a batch.
-MAX_SIDE, MAX_IMAGE_VALUES, MAX_MLP_VALUES, MAX_BATCH_VALUES = 4096, 1 << 22, 1 << 16, 1 << 28
+# These bound the size of a model, at about 250 million weights, and of a batch.
+MAX_SIDE, MAX_IMAGE_VALUES, MAX_MLP_VALUES, MAX_BATCH_VALUES = 4096, 1 << 22, 100_000, 1 << 28
 
 
 def fast_steps(items: int) -> int:

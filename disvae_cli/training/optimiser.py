@@ -14,7 +14,7 @@ from disvae_cli.core.objective import Group, Objective
 
 MOMENTUM, ITERATIONS = 0.9, 5
 # A narrower matrix gains nothing from Muon, and a wider one would cost more to orthogonalise than to use.
-NARROWEST, WIDEST = 32, 256
+NARROWEST, WIDEST = 32, 128
 
 
 def orthogonalised(matrices: Tensor, dtype: torch.dtype) -> Tensor:

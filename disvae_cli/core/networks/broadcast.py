@@ -33,7 +33,7 @@ class BroadcastDecoder(Decoder):
         self.grid = grid
         self.entry = Precise(width, WIDTH)
         self.place = Precise(2, WIDTH, bias=False)
-        self.paint = nn.Sequential(relu(), *activated([Conv(WIDTH, WIDTH, 1) for _ in range(DEPTH - 1)]))
+        self.paint = nn.Sequential(*activated([Conv(WIDTH, WIDTH, 1) for _ in range(DEPTH - 1)]))
         self.exit = Conv(WIDTH, grid.stride**2 * grid.channels, 1)
         rows, columns = (
             (2 * torch.arange(count) + 1 - count) / max(grid.rows, grid.columns) for count in (grid.rows, grid.columns)
@@ -42,7 +42,7 @@ class BroadcastDecoder(Decoder):
         self.register_buffer("coordinates", torch.stack(torch.meshgrid(rows, columns, indexing="ij"), -1), False)
 
     def forward(self, z: Tensor, dtype: torch.dtype) -> Tensor:
-        cells = self.entry(z).to(dtype)[:, None, None] + self.place(self.coordinates).to(dtype)
+        cells = (self.entry(z).to(dtype)[:, None, None] + self.place(self.coordinates).to(dtype)).relu_()
         return self.grid.crop(tiles_to_pixels(self.exit(self.paint(cells.permute(0, 3, 1, 2))), self.grid.stride))
 
 

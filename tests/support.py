@@ -1,0 +1,60 @@
+"""What the training tests share."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from disvae_cli import train
+from disvae_cli.api.train import Interrupted
+
+DISVAE = [sys.executable, "-m", "disvae_cli"]
+
+
+def assert_same_run(run, expected):
+    """Weights, optimiser state, curves and codes, bit for bit."""
+    assert run.step == expected.step
+    np.testing.assert_equal(*({name: group for name, group in one.arrays.items() if group} for one in (run, expected)))
+
+
+def interrupted(folder, monkeypatch, at_step, **options):
+    """Train until Ctrl-C arrives at the given step."""
+
+    def press(status):
+        if status.step == at_step:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr("disvae_cli.api.sitting.STATUS_SECONDS", -1)
+    with pytest.raises(Interrupted) as stop:
+        train(out=folder, progress=press, **options)
+    return stop.value.run
+
+
+def start(*words, program=DISVAE, **details):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*program, *map(str, words)], **pipes | details)
+
+
+def finish(process):
+    out, err = process.communicate(timeout=240)
+    return process.returncode, out, err
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.0005)
+
+
+def blobs(count=60, side=16, seed=0):
+    """Small images of a square, and its position."""
+    positions = np.random.default_rng(seed).integers(4, size=(count, 2))
+    images = np.zeros((count, side, side, 1), np.uint8)
+    for image, (row, column) in zip(images, positions * side // 4, strict=True):
+        image[row : row + side // 4, column : column + side // 4] = 255
+    return images, positions
