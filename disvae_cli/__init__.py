@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from disvae_cli.api.decode import decode as decode
     from disvae_cli.api.encode import encode as encode
     from disvae_cli.api.evaluate import evaluate as evaluate
+    from disvae_cli.api.sweep import open_sweep as open_sweep
+    from disvae_cli.api.sweep import sweep as sweep
     from disvae_cli.api.train import train as train
     from disvae_cli.api.traverse import traverse as traverse
 
@@ -25,6 +27,8 @@ _MODULES = {
     "fetch_data": "data",
     "list_data": "data",
     "evaluate": "evaluate",
+    "open_sweep": "sweep",
+    "sweep": "sweep",
     "train": "train",
 }
 __all__ = ["DisvaeError", *_MODULES]
