@@ -80,8 +80,8 @@ def _score(task: Task, run: Run, progress: Callable[[float], None]) -> None:
     kept, config = kept_scores(task, run.weights_id), task.config
     if not (missing := missing_scores(task, kept)):
         return
-    # Empty text, unlike None, does not fall back on the options that the run was trained with.
-    data_options = {name: getattr(config, name) for name in RUN_DATA_OPTIONS} | {"factors": config.factors or ""}
+    data_options: dict[str, Any] = {name: getattr(config, name) for name in RUN_DATA_OPTIONS}
+    data_options["factors"] = config.factors or ""  # None would fall back on the labels that the run was trained with
     new = evaluate(
         run,
         metrics=task.metrics if "d_lsbd" in missing else missing,  # naming it would declare the factors cyclic

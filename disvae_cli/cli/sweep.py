@@ -63,8 +63,9 @@ def _show(result: "SweepResult") -> None:
     if result.ranking:
         _show_ranking(result)
     for reason in dict.fromkeys(result.skipped.values()):
-        names = ", ".join(name for name, why in result.skipped.items() if why == reason)
-        display.say(f"Skipped {names}: {reason}", "dim")
+        names = [name for name, why in result.skipped.items() if why == reason]
+        where = " for some runs" * any(name in result.score_names for name in names)
+        display.say(f"Skipped {', '.join(names)}{where}: {reason}", "dim")
     for run in result.failed:
         display.result(f"Failed: {result.path(run)}: {run.error}", "red")
     for run in result.choices.values():

@@ -78,7 +78,8 @@ def _run(arrays: dict[str, np.ndarray], row: int) -> SweepRun:
         if name.startswith("scores/") and np.isfinite(column[row])
     }
     return SweepRun(
-        **texts | {"error": texts["error"] or None},
+        error=texts.pop("error") or None,
+        **texts,
         options=dict(json.loads(arrays["runs/options"][row])),
         seed=int(arrays["runs/seed"][row]),
         udr=scores.pop(UDR, None),
