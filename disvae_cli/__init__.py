@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 from disvae_cli.config.errors import DisvaeError as DisvaeError
 
 if TYPE_CHECKING:
+    from disvae_cli.api.align import align as align
     from disvae_cli.api.data import export_data as export_data
     from disvae_cli.api.data import fetch_data as fetch_data
     from disvae_cli.api.data import list_data as list_data
     from disvae_cli.api.decode import decode as decode
     from disvae_cli.api.encode import encode as encode
     from disvae_cli.api.evaluate import evaluate as evaluate
+    from disvae_cli.api.report import report as report
+    from disvae_cli.api.run import open_run as open_run
     from disvae_cli.api.sweep import open_sweep as open_sweep
     from disvae_cli.api.sweep import sweep as sweep
     from disvae_cli.api.train import train as train
@@ -20,9 +23,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _MODULES = {
+    "align": "align",
+    "open_run": "run",
     "encode": "encode",
     "decode": "decode",
     "traverse": "traverse",
+    "report": "report",
     "export_data": "data",
     "fetch_data": "data",
     "list_data": "data",

@@ -29,7 +29,7 @@ def show(run: "Run") -> None:
     }
     for name, text in rows.items():
         about.add_row(name, display.plain(text))
-    display.out.print(about, _terms(facts.terms, summary["holdout"]), _latents(run))
+    display.out.print(about, *([_terms(facts.terms, summary["holdout"])] if facts.terms else []), _latents(run))
 
 
 def _terms(terms: dict[str, float], holdout: dict[str, float] | None) -> Table:

@@ -1,0 +1,82 @@
+"""Rotate a latent space so that its axes are as independent as they can be. No labels are used."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from disvae_cli.api.outputs import HDF5_SUFFIXES, checked_file
+from disvae_cli.api.run import Run, is_run, open_run
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.data.latents import checked_codes, read_latents
+from disvae_cli.metrics.alignment import FEWEST_CODES, aligning_rotation
+from disvae_cli.records.codes import Encoded
+from disvae_cli.store import run_folder
+from disvae_cli.store.checkpoint import write_checkpoint
+from disvae_cli.store.latents import write_latents
+
+SWEEPS, MOST_CODES, MOST_LATENTS = 10, 10_000, 128
+
+
+@dataclass(frozen=True)
+class Alignment:
+    rotation: np.ndarray  # D x D: the new codes are `old @ rotation.T`
+    encoded: Encoded  # the new codes; for a run, those of its stored sample
+    output: Path | None
+
+
+def align(
+    source: str | Path | Run | np.ndarray | None = None, *, output: str | Path | None = None, force: bool = False
+) -> Alignment:
+    """Align a run (by default the newest) into a new run folder, or a latents file or an array into a new file.
+
+    Without `output`, a run is written beside the original as NAME-aligned, and codes are only returned.
+    """
+    if source is None or isinstance(source, Run) or (isinstance(source, str | Path) and is_run(Path(source))):
+        return _align_run(open_run(source), output, force)
+    if isinstance(source, np.ndarray):
+        if output is not None:
+            raise DisvaeError("An array has no ids to write. Leave out `output`, and use the codes that are returned.")
+        return _aligned(checked_codes(source, None, "gaussian", "The array"), None)
+    path = None if output is None else checked_file(output, (*HDF5_SUFFIXES, ".csv"), force, [source])
+    latents = read_latents(source)
+    result = _aligned(latents.encoded, path)
+    if path is not None:
+        write_latents(path, len(latents.ids), iter([replace(latents, encoded=result.encoded)]), {"aligned": True})
+    return result
+
+
+def _aligned(codes: Encoded, output: Path | None) -> Alignment:
+    count, latents = codes.mean.shape
+    if codes.kind != "gaussian":
+        raise DisvaeError(f"These latents are {codes.kind}, and only Gaussian ones can be rotated.")
+    if count < FEWEST_CODES or latents > MOST_LATENTS:
+        raise DisvaeError(
+            f"Aligning needs {FEWEST_CODES} or more codes of up to {MOST_LATENTS} latents, not {count} of {latents}."
+        )
+    rotation = aligning_rotation(np.random.default_rng(0).permutation(codes.mean)[:MOST_CODES], SWEEPS)
+    turn = rotation.T.astype(np.float32)
+    logvar = None if codes.logvar is None else codes.logvar @ turn**2  # as in Model.rotate
+    return Alignment(rotation, Encoded(codes.mean @ turn, logvar), output)
+
+
+def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
+    original = (run.folder or run.path).absolute()
+    folder = original.with_name(f"{run.name}-aligned") if output is None else Path(output)
+    if (folder / run_folder.CHECKPOINT).resolve() == run.path.resolve():
+        raise DisvaeError(f"{folder} is the run itself. Choose another output.")
+    run_folder.check_free(folder, force)
+    result = _aligned(run.sample, folder)
+
+    from disvae_cli.api.coder import Coder, as_arrays
+
+    coder = Coder(run, "cpu", "fp32")
+    coder.model.rotate(coder.runtime.tensor(result.rotation.astype(np.float32)))
+    assert result.encoded.logvar is not None
+    sample = run.arrays["sample"] | {"mean": result.encoded.mean, "logvar": result.encoded.logvar}
+    arrays = run.arrays | {"model": as_arrays(coder.model.state_dict()), "sample": sample, "holdout": {}}
+    aligned = replace(run, arrays=arrays, facts=replace(run.facts, terms={}, aligned_afterwards=True))
+    with run_folder.locked(folder):
+        write_checkpoint(folder / run_folder.CHECKPOINT, aligned.checkpoint())
+        run_folder.write_config(folder, run.config.to_dict())
+    return result
