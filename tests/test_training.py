@@ -219,3 +219,14 @@ def test_a_step_runs_the_same_operations_whatever_the_values(method):
             objective(batch)[0].backward()
         traces.append(trace.calls)
     assert traces[0] == traces[1]
+
+
+def test_a_data_frames_columns_are_matched_by_name(tmp_path):
+    import pandas
+
+    from disvae_cli import encode
+
+    frame = pandas.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=["height", "weight", "age"])
+    run = train(data=frame, steps=3, out=tmp_path)
+    codes = [encode(run, data=table).encoded.mean for table in (frame, frame[["age", "height", "weight"]])]
+    assert run.preprocessing.columns == ("height", "weight", "age") and np.array_equal(*codes)

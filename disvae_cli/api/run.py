@@ -4,7 +4,7 @@ import json
 import zlib
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_origin
 
 import numpy as np
 
@@ -38,8 +38,16 @@ class Facts:
     precision: str
     world_size: int
     versions: dict[str, str]
-    terms: dict[str, float]  # of the objective, on a sample of the training items
+    terms: dict[str, float]  # of the objective, on a sample of the training items; none after `align`
     aligned_afterwards: bool = False
+
+    def check(self) -> None:
+        """Raises TypeError or ValueError for what no run could have written."""
+        for entry in fields(self):
+            if not isinstance(getattr(self, entry.name), get_origin(entry.type) or entry.type):  # type: ignore[arg-type]
+                raise TypeError(f"its '{entry.name}' is of the wrong type")
+        if min(self.step, self.items, self.seconds) <= 0 or not np.isfinite(list(self.terms.values())).all():
+            raise ValueError("its counts are impossible")
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,7 +157,7 @@ def take_array(options: dict[str, Any]) -> tuple[np.ndarray | None, dict[str, An
     """Separate data that Python handed over from the options, which are all plain values."""
     if not hasattr(options.get("data"), "__array__"):
         return None, options
-    return np.asarray(options["data"]), options | {"data": IN_MEMORY}
+    return options["data"], options | {"data": IN_MEMORY}
 
 
 def is_run(path: Path) -> bool:
@@ -171,8 +179,10 @@ def open_run(path: "str | Path | Run | None" = None) -> Run:
     try:
         header = stored.header
         config, preprocessing = Config.from_dict(header["config"]), Preprocessing.from_json(header["preprocessing"])
-        recipes.check(config, preprocessing.shape)
+        if config != recipes.resolve(config, 1, preprocessing.shape, 1):
+            raise ValueError("its config is incomplete")
         run = Run(file, config, preprocessing, Facts(**header["facts"]), stored.groups)
+        run.facts.check()
         if run.sample.mean.shape[1:] != (config.latents,) or not run.history or not run.arrays["model"]:
             raise ValueError("its parts do not fit together")
     except (DisvaeError, KeyError, TypeError, ValueError, AttributeError) as error:

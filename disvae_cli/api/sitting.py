@@ -48,7 +48,8 @@ def sit(
         if not leads:
             stack.callback(notes.setLevel, notes.level)
             notes.setLevel(logging.ERROR)
-        dataset = load_dataset(config, previous and previous.preprocessing, array, reading if leads else None)
+        preprocessing = previous.preprocessing if previous else None
+        dataset = load_dataset(config, preprocessing, array, reading if leads else None)
         rows, held = split_rows(len(dataset), config.holdout)
         config = _resolved(config, dataset, len(rows))
         supervision = _supervision(config, dataset)

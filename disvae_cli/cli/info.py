@@ -1,3 +1,5 @@
+"""`disvae info`."""
+
 from disvae_cli.cli.flags import Json, RunArgument
 
 

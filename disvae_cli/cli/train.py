@@ -1,3 +1,5 @@
+"""`disvae train`."""
+
 import os
 from contextlib import ExitStack
 from pathlib import Path

@@ -36,7 +36,7 @@ def _entries(path: Path, content: bytes) -> dict[str, Value]:
     items: list[str] | None = None
     in_mapping = False
     for event in yaml.parse(content):
-        where = f"{path}, line {event.start_mark.line + 1}"
+        where = f"{path}, line {event.start_mark.line + 1}"  # type: ignore[union-attr]
         match event:
             case yaml.MappingStartEvent() if not in_mapping:
                 in_mapping = True

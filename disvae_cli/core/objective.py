@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from disvae_cli.config.run import Config
 from disvae_cli.core.model import Model, Spec
 
-Weight = Tensor | float
+Terms = dict[str, tuple[Tensor | float, Tensor]]  # name: (weight, value)
 
 
 class Batch(NamedTuple):
@@ -28,7 +28,7 @@ class Batch(NamedTuple):
 class Loss:
     """The loss is the sum of the weighted terms. `watched` values are only logged."""
 
-    terms: dict[str, tuple[Weight, Tensor]]
+    terms: Terms
     kl_per_latent: Tensor | None = None
     watched: dict[str, Tensor] = field(default_factory=dict)
 

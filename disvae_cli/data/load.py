@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -91,7 +92,7 @@ class _Reader:
             raise DisvaeError("The items of the array differ in shape. Bring them to one shape.") from None
         if not array.is_numeric or not 2 <= len(array.shape) <= 4:
             raise DisvaeError(f"The array is {describe_array(array)}. Give numbers shaped N x H x W (x C) or N x F.")
-        return self._from_array(None, array)
+        return self._from_array(None, array, [str(name) for name in getattr(given, "columns", ())])
 
     def from_path(self, path: Path) -> Dataset:
         suffix = path.suffix.lower()
@@ -122,10 +123,10 @@ class _Reader:
             dataset = self._from_array(path, arrays[key])
             return replace(dataset, factors=dataset.factors or factors, names=dataset.names or stored_ids(arrays, key))
 
-    def _from_array(self, path: Path | None, array: containers.StoredArray) -> Dataset:
+    def _from_array(self, path: Path | None, array: containers.StoredArray, header: Sequence[str] = ()) -> Dataset:
         if len(array.shape) == 2:
             self._expect(array.name, "a table")
-            return self._from_sheet(str(path or IN_MEMORY), table.ArraySheet(array))
+            return self._from_sheet(str(path or IN_MEMORY), table.ArraySheet(array, header))
         self._expect(array.name, "images")
         source = image_source(path, array, self.options, self.trained)
         return load_images(source, self.options, self.trained, self.progress)

@@ -24,13 +24,15 @@ _QUANTITY = re.compile(r"[-+(]?[^\w\s]?\s?[-+]?\d[\d.,]*([eE][-+]?\d+)?\s?\D{0,4
 
 
 class ArraySheet(Sheet):
-    """An N x F array, read as a table without a header."""
+    """An N x F array, read as a table. It has a header only if it came from a data frame."""
 
-    def __init__(self, array: StoredArray) -> None:
+    def __init__(self, array: StoredArray, header: Sequence[str] = ()) -> None:
         if not all(array.shape) or array.shape[1] > MOST_COLUMNS:
             raise DisvaeError(f"{array.name} is {array.shape}. A table needs a row, and 1 to {MOST_COLUMNS:,} columns.")
-        self.path, self.has_header, self._values = array.name, False, array.read()  # type: ignore[assignment]
-        self._positions = {f"column_{at + 1}": at for at in range(array.shape[1])}
+        self.path, self.has_header, self._values = array.name, bool(header), array.read()  # type: ignore[assignment]
+        self._positions = {header[at] if header else f"column_{at + 1}": at for at in range(array.shape[1])}
+        if len(self._positions) < array.shape[1]:
+            raise DisvaeError(f"{array.name} has two columns of one name. Rename one.")
         self.names = tuple(self._positions)
 
     def __len__(self) -> int:

@@ -1,6 +1,5 @@
 """The checkpoint: one HDF5 file of plain arrays and JSON, in which every byte that is read has a checksum."""
 
-import io
 import json
 import zlib
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import h5py
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.store.atomic import replacing
+from disvae_cli.store.hdf5_output import new_hdf5
 
 FORMAT, VERSION = "disvae checkpoint", 1
 MAX_DATASETS = 10_000
@@ -30,15 +29,11 @@ def checksum(array: np.ndarray) -> int:
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     arrays = {f"{group}/{name}": a for group, members in checkpoint.groups.items() for name, a in members.items()}
     header = checkpoint.header | {"checksums": {name: checksum(array) for name, array in arrays.items()}}
-    # Built in memory, because HDF5 cannot close a file cleanly once a write has failed.
-    image = io.BytesIO()
-    with h5py.File(image, "w", libver=("v110", "v110")) as file:  # from 1.10 on, HDF5 checksums its own structures
+    with new_hdf5(path, libver=("v110", "v110")) as (file, _):  # from 1.10 on, HDF5 checksums its own structures
         text = np.array(json.dumps(header, allow_nan=False).encode())
         file.attrs.update(format=np.bytes_(FORMAT), format_version=VERSION, header_checksum=checksum(text))
         for name, array in {"header": text, **arrays}.items():
             file.create_dataset(name, data=array, track_times=False)
-    with replacing(path) as scratch:
-        scratch.write_bytes(image.getbuffer())
 
 
 def _is_ours(file: h5py.File) -> bool:

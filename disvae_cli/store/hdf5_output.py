@@ -38,11 +38,11 @@ class _Patient(io.FileIO):
 
 
 @contextmanager
-def new_hdf5(path: Path) -> Iterator[tuple[h5py.File, Callable[[], None]]]:
+def new_hdf5(path: Path, **settings: Any) -> Iterator[tuple[h5py.File, Callable[[], None]]]:
     """Yield a file that replaces `path` once whole, and a check that stops a long write early on a full disk."""
     with replacing(path) as scratch, _Patient(scratch, "w+") as stream:
         try:
-            with h5py.File(stream, "w") as file:
+            with h5py.File(stream, "w", **settings) as file:
                 yield file, stream.check
         finally:
             stream.check()

@@ -8,7 +8,7 @@ import h5py
 
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.records.scores import Evaluation
-from disvae_cli.store.atomic import replacing
+from disvae_cli.store.hdf5_output import new_hdf5
 
 SCORES_FILE = "scores.h5"  # its name in a run folder
 FORMAT, VERSION = "disvae-scores", 1
@@ -18,7 +18,7 @@ _LARGEST_ARRAY_BYTES = 1 << 26
 
 
 def write_scores(path: Path, evaluation: Evaluation) -> None:
-    with replacing(path) as scratch, h5py.File(scratch, "w", track_order=True) as file:
+    with new_hdf5(path, track_order=True) as (file, _):
         file.attrs.update(format=FORMAT, format_version=VERSION)
         for name in _DETAILS:
             file.attrs[name] = json.dumps(getattr(evaluation, name))

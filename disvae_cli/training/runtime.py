@@ -32,7 +32,7 @@ class Runtime:
         model.dtype = self.dtype
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        host = torch.from_numpy(np.require(array, requirements="CW"))
+        host = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         if self.device.type == "cuda":
             return host.pin_memory().to(self.device, non_blocking=True)
         return host.to(self.device)
@@ -74,18 +74,19 @@ class Runtime:
 
 
 def choose_runtime(device: str = "auto", precision: str = "auto", rank: int = 0, world_size: int = 1) -> Runtime:
-    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    available = [name for name in ("cuda", "mps", "cpu") if torch.get_device_module(name).is_available()]
     if device == "auto":
-        device = next(name for name, is_there in available.items() if is_there())
-    elif not available[device]():
+        device = available[0]
+    elif device not in available:
         raise DisvaeError(f"--device {device} is not available to this PyTorch on this machine. Try --device auto.")
-    index = int(os.environ.get("LOCAL_RANK", 0)) if device == "cuda" else None
-    if index is not None:
-        if index >= torch.cuda.device_count():
+    place = torch.device(device)
+    if device == "cuda":
+        place = torch.device(device, int(os.environ.get("LOCAL_RANK", 0)))
+        if place.index >= torch.cuda.device_count():
             raise DisvaeError("There are more processes on this machine than GPUs. Start one for each GPU.")
-        torch.cuda.set_device(index)
+        torch.cuda.set_device(place)
     bf16 = precision == "bf16" or (precision == "auto" and _has_bf16(device))
-    return Runtime(torch.device(device, index), torch.bfloat16 if bf16 else torch.float32, rank, world_size)
+    return Runtime(place, torch.bfloat16 if bf16 else torch.float32, rank, world_size)
 
 
 def _has_bf16(device: str) -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from disvae_cli.core.latents import Gaussian, GaussianPosterior, log_normal
 from disvae_cli.core.model import Model, Spec
-from disvae_cli.core.objective import Batch, Loss, Objective
+from disvae_cli.core.objective import Batch, Loss, Objective, Terms
 
 
 def kl_split(z: Tensor, posterior: GaussianPosterior, items: int) -> Tensor:
@@ -42,7 +42,7 @@ class BetaTCVAE(Objective):
         posterior = self.model.posterior(batch.x)
         z = posterior.sample()
         information, correlation, dimension_kl = kl_split(z, posterior, self.items)
-        terms = {
+        terms: Terms = {
             "reconstruction": (1, self.model.reconstruction(z, batch.x).mean()),
             "mutual_information": (1, information),
             "total_correlation": (batch.warmed(self.beta, 1), correlation),

@@ -2,7 +2,7 @@
 
 from disvae_cli.core.latents import Gaussian
 from disvae_cli.core.model import Model, Spec
-from disvae_cli.core.objective import Batch, Loss, Objective
+from disvae_cli.core.objective import Batch, Loss, Objective, Terms
 
 # The published protocol reaches its capacity after 100,000 of 300,000 steps.
 RISING_SHARE = 1 / 3
@@ -19,5 +19,5 @@ class CapacityVAE(Objective):
         kl = posterior.kl().mean(0)
         capacity = self.capacity * (batch.progress / RISING_SHARE).clamp(max=1)
         gap = (kl.sum() - capacity).abs()
-        terms = {"reconstruction": (1, reconstruction), "capacity_gap": (batch.warmed(self.gamma, 1), gap)}
+        terms: Terms = {"reconstruction": (1, reconstruction), "capacity_gap": (batch.warmed(self.gamma, 1), gap)}
         return Loss(terms, kl, {"kl": kl.sum(), "capacity": capacity})

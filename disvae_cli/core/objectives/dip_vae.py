@@ -5,7 +5,7 @@ DIP-VAE-I takes the covariance of the means. DIP-VAE-II takes that of the sample
 
 from disvae_cli.core.latents import Gaussian
 from disvae_cli.core.model import Model, Spec
-from disvae_cli.core.objective import Batch, Loss, Objective
+from disvae_cli.core.objective import Batch, Loss, Objective, Terms
 
 
 class DipVAE(Objective):
@@ -22,7 +22,7 @@ class DipVAE(Objective):
         variances = covariance.diagonal()
         if self.include_noise:
             variances = variances + posterior.logvar.exp().mean(0)
-        terms = {
+        terms: Terms = {
             "reconstruction": (1, self.model.reconstruction(posterior.sample(), batch.x).mean()),
             "kl": (1, kl.sum()),
             "off_diagonal": (batch.warmed(self.lambda_od), 2 * covariance.triu(1).square().sum()),

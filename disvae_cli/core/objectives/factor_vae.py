@@ -12,7 +12,7 @@ from torch.nn import functional
 from disvae_cli.core.latents import Gaussian
 from disvae_cli.core.layers import Linear, Precise, glorot
 from disvae_cli.core.model import Model, Spec
-from disvae_cli.core.objective import Batch, Group, Loss, Objective
+from disvae_cli.core.objective import Batch, Group, Loss, Objective, Terms
 
 WIDTH, DEPTH = 1000, 6
 
@@ -39,7 +39,7 @@ class FactorVAE(Objective):
         z = posterior.sample()
         kl = posterior.kl().mean(0)
         correlation, discriminator_loss = self.contest(z)
-        terms = {
+        terms: Terms = {
             "reconstruction": (1, self.model.reconstruction(z, batch.x).mean()),
             "kl": (1, kl.sum()),
             "total_correlation_estimate": (batch.warmed(self.gamma), correlation),

@@ -8,7 +8,7 @@ import torch
 
 from disvae_cli.core.latents import Circular, turn, unit
 from disvae_cli.core.model import Model, Spec
-from disvae_cli.core.objective import Batch, Loss, Objective
+from disvae_cli.core.objective import Batch, Loss, Objective, Terms
 
 
 class LsbdVAE(Objective):
@@ -25,7 +25,7 @@ class LsbdVAE(Objective):
         agreed = turn(unit(turn(z, -angles).sum(1, keepdim=True)), angles)
         target = torch.where(known, agreed, z)
         kl = posterior.kl().mean((0, 1))
-        terms = {
+        terms: Terms = {
             "reconstruction": (1, self.model.reconstruction(target.flatten(-2), batch.x).mean()),
             "kl": (1, kl.sum()),
             "equivariance": (batch.warmed(self.equivariance), (z - target).square().sum((1, 2, 3)).mean()),
