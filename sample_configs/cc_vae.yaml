@@ -1,0 +1,5 @@
+# Controlled capacity (Burgess et al., 2018): reconstruction + gamma |KL - C|.
+# Add --recipe paper for the published protocol.
+method: cc-vae
+capacity: 25  # nats; C rises to this over the first third of the run
+gamma: 1000

@@ -1,0 +1,84 @@
+"""The shape of the project: its import layers, a light start-up, and its catalog."""
+
+import ast
+import inspect
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import disvae_cli
+from disvae_cli.cli.app import COMMANDS
+from disvae_cli.config.catalog import METHODS
+from disvae_cli.config.run import TRAIN_OPTIONS
+from disvae_cli.core.model import ARCHITECTURES
+from disvae_cli.core.objective import SAMPLER_OPTIONS
+from tests.support import finish, start
+
+PACKAGE = Path(disvae_cli.__file__).parent
+LAYERS = [{"cli"}, {"api"}, {"training", "store", "figures"}, {"core", "metrics", "data"}, {"records"}, {"config"}]
+DEPTH = {package: depth for depth, layer in enumerate(LAYERS) for package in layer}
+CONFINED = {"typer": {"cli"}, "rich": {"cli"}, "torch": {"api", "training", "core"}, "numpy": DEPTH.keys() - {"config"}}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("package", sorted(path.parent.name for path in PACKAGE.glob("*/__init__.py")))
+def test_imports_go_one_way(package):
+    for path in (PACKAGE / package).rglob("*.py"):
+        for top, *rest in imports(path):
+            assert package in CONFINED.get(top, DEPTH), f"{path} imports {top}"
+            if top == "disvae_cli" and rest[0] not in (package, "__version__"):
+                assert DEPTH[rest[0]] > DEPTH[package], f"{path} imports {rest[0]}"
+
+
+def imported_by(*words):
+    status, _, err = finish(start(*words, program=[sys.executable, "-X", "importtime", "-m", "disvae_cli"]))
+    return status, {line.rpartition("|")[2].strip() for line in err.splitlines()}
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_imports_nothing_heavy(command):
+    status, modules = imported_by(*command.split(), "--help")
+    assert status == 0 and "typer" in modules and not modules & {"torch", "numpy", "h5py"}
+
+
+def test_info_and_wrong_calls_do_not_import_torch(sprites_run):
+    for expected, words in [(0, ["info", sprites_run]), (2, ["train", "--betta"]), (2, ["train", "--method", "x"])]:
+        status, modules = imported_by(*words)
+        assert status == expected and "torch" not in modules
+
+
+def test_training_does_not_import_the_compiler(tmp_path):
+    status, modules = imported_by("train", "--steps", 1, "--device", "cpu", "--out", tmp_path)
+    assert status == 0 and "torch" in modules and "torch._dynamo" not in modules
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_methods_options_are_its_constructors(method):
+    entry = METHODS[method]
+    module, name = entry.objective.split(":")
+    keywords = inspect.signature(getattr(import_module(f"disvae_cli.core.objectives.{module}"), name)).parameters
+    assert keywords.keys() - {"spec"} == {*entry.options, *entry.fixed} - set(SAMPLER_OPTIONS)
+
+
+def test_every_architecture_is_offered():
+    assert set(TRAIN_OPTIONS["arch"].choices) == ARCHITECTURES.keys()
+
+
+def test_every_exported_name_exists():
+    assert all(callable(getattr(disvae_cli, name)) for name in disvae_cli.__all__)
+
+
+def test_version_and_completion(disvae):
+    assert disvae("--version").out == f"disvae {disvae_cli.__version__}\n"
+    asking = {"_DISVAE_COMPLETE": "complete_bash", "COMP_WORDS": "disvae train --lat", "COMP_CWORD": "2"}
+    assert finish(start(env=asking))[1].split() == ["--latents"]
