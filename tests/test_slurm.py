@@ -43,7 +43,7 @@ NodeName={host} NodeAddr=127.0.0.1 CPUs=2
 PartitionName=low Nodes=ALL Default=YES PriorityTier=1
 PartitionName=high Nodes=ALL PriorityTier=2 PreemptMode=off
 """
-LONG = {"steps": 2500, "checkpoint_every": 10**6, "optimiser": "adam"}
+LONG = {"steps": 8000, "checkpoint_every": 10**6, "optimiser": "adam"}
 
 
 def until(condition, seconds=180):
