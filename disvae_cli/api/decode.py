@@ -23,7 +23,7 @@ from disvae_cli.store.atomic import check_output
 from disvae_cli.store.hdf5 import write_rows
 from disvae_cli.store.images import write_folder, write_png
 from disvae_cli.store.latents import weights_of
-from disvae_cli.store.tables import Column, number_columns, text_cells, write_csv
+from disvae_cli.store.tables import Column, text_cells, unit_columns, write_csv
 
 FORMAT, VERSION = "disvae-decoded", 1
 PRIOR_SAMPLES, RECONSTRUCTIONS = 64, 32
@@ -154,6 +154,8 @@ class _Decoding:
 
     def decode(self, part: slice) -> Decoded:
         values = self.coder.decode(self.codes[part])
+        if not (finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
+            raise DisvaeError(f"The code of '{self.ids[part][finite.argmin()]}' is too large to decode. Drop that row.")
         inputs = None if self.dataset is None else self.dataset.items[self.rows[part]]
         if self.form.is_table:
             values, inputs = self.form.in_own_units(values), None if inputs is None else self.form.in_own_units(inputs)
@@ -178,7 +180,7 @@ class _Decoding:
         elif self.suffix == ".csv":
             endings = [""] if self.dataset is None else ["", "_decoded"]
             header = [self.form.id_column or "id", *(name + ending for name in self.form.columns for ending in endings)]
-            write_csv(self.path, header, map(_csv_columns, blocks))
+            write_csv(self.path, header, (_csv_columns(block, self.form.spread) for block in blocks))
         elif self.suffix in HDF5_SUFFIXES:
             about = {"format": FORMAT, "format_version": VERSION, **identity(self.run)}
             attributes = {"/": about, "rows": {"names": list(self.form.columns)}}
@@ -208,9 +210,9 @@ def _given_codes(run: Run, latents: Any, options: dict[str, Any]) -> tuple[np.nd
     return codes, list(map(str, range(len(codes)))) if ids is None else ids
 
 
-def _csv_columns(block: Decoded) -> list[Column]:
-    values = block.values if block.inputs is None else np.stack([block.inputs, block.values], -1)
-    return [text_cells(block.ids), *number_columns(values.reshape(len(values), -1))]
+def _csv_columns(block: Decoded, spreads: Sequence[float]) -> list[Column]:
+    parts = [unit_columns(values, spreads) for values in (block.inputs, block.values) if values is not None]
+    return [text_cells(block.ids), *(column for neighbours in zip(*parts, strict=True) for column in neighbours)]
 
 
 def _datasets(block: Decoded) -> dict[str, Any]:

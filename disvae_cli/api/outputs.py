@@ -21,7 +21,8 @@ def default_output(run: Run, name: str) -> Path:
 
 def inputs_of(run: Run, data_options: Mapping[str, Any], *others: Any) -> list[Path]:
     """The files that no output may replace, even with --force."""
-    named = [run.path, run.config.data, run.config.factors, *map(data_options.get, ("data", "factors")), *others]
+    own = run.config.data if Path(run.config.data).is_absolute() else None  # and not a built-in name
+    named = [run.path, own, run.config.factors, *map(data_options.get, ("data", "factors")), *others]
     return [Path(name).expanduser() for name in named if isinstance(name, str | Path)]
 
 

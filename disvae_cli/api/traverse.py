@@ -17,15 +17,18 @@ from disvae_cli.config.option import parse_all
 from disvae_cli.data.dataset import Dataset, Progress
 from disvae_cli.data.labels import examples, match_ids
 from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
+from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.traversal import Swept, Traversal
 from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
 
 if TYPE_CHECKING:
     from disvae_cli.api.coder import Coder
 
-STEPS, ANIMATED_STEPS, ANIMATED_ITEMS, LOOP_SECONDS = 9, 20, 5, 3.0
+STEPS, CIRCLE_STEPS = 9, 8
+ANIMATED_STEPS, ANIMATED_ITEMS, LOOP_SECONDS = 20, 5, 3.0
 USUAL_LEVELS = 16  # a quantised latent with up to this many shows them all
 USUAL_LATENTS = 32
+LEAST_LABELLED_KL = 0.1  # below this a latent's mean may follow a factor, but noise hides it from the decoder
 COVERED_PERCENTILES = (1, 99)
 PRIOR_RANGE = (-2.0, 2.0)  # for an inactive latent, on which the data covers next to nothing
 MOST_CELLS, MOST_VALUES = 8192, 1 << 27
@@ -37,6 +40,7 @@ def traverse(
     output: str | Path | None = None,
     torus: str | Path | None = None,
     force: bool = False,
+    evaluation: Evaluation | None = None,
     device: str | None = None,
     precision: str | None = None,
     progress: Progress = None,
@@ -45,18 +49,21 @@ def traverse(
     """Decode sweeps of each latent. `options` are those of `disvae traverse`: latents, steps, range, items and so on.
 
     `output` is a PNG or GIF; for a table, a plot or CSV. `torus` is a plot of where circular latents put the data.
+    `evaluation` names each latent's factor; by default it is the one that the run's folder holds.
     """
     run = open_run(run)
     chosen = parse_all(TRAVERSE_OPTIONS, {name: _plain(options.pop(name, None)) for name in TRAVERSE_OPTIONS})
     data_options = {name: value for name, value in options.items() if value is not None}
     output, torus = _checked_outputs(run, output, torus, force, inputs_of(run, data_options))
     animated = output is not None and output.suffix.lower() == ".gif"
-    latents, left_out = _choose_latents(run, chosen.get("latents", ()))
+    steps = _choose_steps(run, chosen.get("steps"), animated)
+    latents, left_out = _choose_latents(run, chosen.get("latents", ()), steps, evaluation or stored_evaluation(run))
     span = _parse_range(run, chosen.get("range", ()))
     names = chosen.get("items", ())
+    if not run.sample.active().any():
+        notes.warning(COLLAPSE_ADVICE)
     if names and chosen.keys() & {"count", "seed"}:
         raise DisvaeError("--items names the starting items, so --count and --seed do not apply.")
-    steps = _choose_steps(run, chosen.get("steps"), animated)
     count = _choose_count(run, len(names) or chosen.get("count"), len(latents) * steps, animated)
     dataset = run.dataset(progress, **data_options) if names or data_options else None
     rows = _find_rows(dataset, names) if dataset and names else None
@@ -92,6 +99,11 @@ def traverse(
     return traversal
 
 
+def most_cells(run: Run) -> int:
+    """How many decoded items one traversal may hold."""
+    return min(MOST_CELLS, MOST_VALUES // math.prod(run.preprocessing.shape))
+
+
 def _plain(value: Any) -> Any:
     return list(value) if isinstance(value, range | np.ndarray) else value
 
@@ -110,30 +122,31 @@ def _checked_outputs(
     )
 
 
-def _choose_latents(run: Run, words: Sequence[str]) -> tuple[tuple[Swept, ...], tuple[Swept, ...]]:
+def _choose_latents(
+    run: Run, words: Sequence[str], steps: int, evaluation: Evaluation | None
+) -> tuple[tuple[Swept, ...], tuple[Swept, ...]]:
     """Those to sweep, and the rest."""
-    sample, evaluation = run.sample, stored_evaluation(run)
+    sample = run.sample
     kl, variance, active = sample.kl(), sample.variance(), sample.active()
+    heard = active if kl is None else active & (kl >= LEAST_LABELLED_KL)
     known = {
         str(index): Swept(
             index,
             None if kl is None else float(kl[index]),
             float(variance[index]),
             bool(active[index]),
-            evaluation.best_factor(index) if evaluation else None,
+            evaluation.best_factor(index) if evaluation and heard[index] else None,
         )
         for index in sample.order().tolist()
     }
-    if not active.any():
-        notes.warning(COLLAPSE_ADVICE)
     keys = list(dict.fromkeys(word.lower().removeprefix("z") for word in words))
     if keys == ["all"]:
         keys = list(known)
     elif not keys:
         keys = [key for key, latent in known.items() if latent.active or not active.any()]
-        if len(keys) > USUAL_LATENTS:
-            notes.info(f"Showing the leading {USUAL_LATENTS} of {len(keys)} latents. --latents chooses others.")
-        keys = keys[:USUAL_LATENTS]
+        if len(keys) > (room := max(1, min(USUAL_LATENTS, most_cells(run) // steps))):
+            notes.info(f"Showing the leading {room} of {len(keys)} latents. `traverse --latents` chooses others.")
+        keys = keys[:room]
     if unknown := [key for key in keys if key not in known]:
         raise DisvaeError(f"--latents cannot include '{unknown[0]}'. Give numbers from 0 to {len(known) - 1}, or all.")
     return tuple(known.pop(key) for key in keys), tuple(known.values())
@@ -157,11 +170,11 @@ def _parse_range(run: Run, words: Sequence[str]) -> tuple[float, float] | None:
 def _choose_steps(run: Run, asked: int | None, animated: bool) -> int:
     if run.sample.kind == "quantised":
         return min(asked or USUAL_LEVELS, run.config.method_options["levels"])
-    return asked or (ANIMATED_STEPS if animated else STEPS)
+    return asked or (ANIMATED_STEPS if animated else CIRCLE_STEPS if run.sample.kind == "circular" else STEPS)
 
 
 def _choose_count(run: Run, asked: int | None, cells_each: int, animated: bool) -> int:
-    most = min(MOST_CELLS, MOST_VALUES // math.prod(run.preprocessing.shape))
+    most = most_cells(run)
     count = asked or max(1, min(ANIMATED_ITEMS if animated else 1, most // cells_each))
     if count * cells_each > most:
         raise DisvaeError(

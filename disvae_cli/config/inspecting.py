@@ -20,7 +20,9 @@ DECODE_OPTIONS = {
 }
 TRAVERSE_OPTIONS = {
     "latents": Option(tuple, (), "Which latents, such as 3,0,7, or all. Default: the active ones, by falling KL."),
-    "steps": Option(int, None, "How many values each latent takes. Default: 9, and 20 in a GIF.", low=2, high=256),
+    "steps": Option(
+        int, None, "How many values each latent takes. Default: 9; 8 round a circle; 20 in a GIF.", low=2, high=256
+    ),
     "range": Option(tuple, (), "The values to sweep, such as -3,3. Default: what the data covers.", metavar="LOW,HIGH"),
     "items": Option(tuple, (), "Start from these items, by id or row number. Default: a typical item."),
     "count": Option(int, None, "How many items to start from. Default: 1, and 5 in a GIF.", low=1, high=64),

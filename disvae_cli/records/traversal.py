@@ -51,7 +51,7 @@ class Traversal:
         return f"Traversal({self.title}: decoded {self.decoded.shape})"
 
     def value_text(self, value: float) -> str:
-        return f"{np.degrees(value):z.0f}\N{DEGREE SIGN}" if self.kind == "circular" else f"{value:z.2f}"
+        return code_text(value, self.kind)
 
     def curves(self) -> np.ndarray:
         """L x S x F: a table's columns along each sweep, averaged over the starting items."""
@@ -75,6 +75,14 @@ class Traversal:
         return float(curve[first]), float(curve[second])
 
     def column_text(self, column: int, value: float) -> str:
-        """A value with as many decimals as its column's spread deserves."""
-        decimals = 2 - int(np.floor(np.log10(self.preprocessing.spread[column])))
-        return f"{value:z,.{max(decimals, 0)}f}" if decimals <= 6 and abs(value) < 1e12 else f"{value:.4g}"
+        return in_units(value, self.preprocessing.spread[column])
+
+
+def code_text(value: float, kind: LatentKind) -> str:
+    return f"{np.degrees(value):z.0f}\N{DEGREE SIGN}" if kind == "circular" else f"{value:z.2f}"
+
+
+def in_units(value: float, spread: float) -> str:
+    """A table's value, with as many decimals as its column's spread deserves."""
+    decimals = 2 - int(np.floor(np.log10(spread)))
+    return f"{value:z,.{max(decimals, 0)}f}" if decimals <= 6 and abs(value) < 1e12 else f"{value:.4g}"

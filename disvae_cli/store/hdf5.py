@@ -7,15 +7,14 @@ from typing import Any
 import h5py
 import numpy as np
 
-from disvae_cli.store.atomic import replacing
+from disvae_cli.store.hdf5_output import new_hdf5
 
 
 def write_rows(
     path: Path, count: int, blocks: Iterable[Mapping[str, Any]], attributes: Mapping[str, Mapping[str, Any]]
 ) -> None:
     """A block maps dataset names to arrays, to lists of text, or to None. The attributes of "/" are the file's."""
-    # Through a Python file, a full disk is an ordinary OSError.
-    with replacing(path) as scratch, scratch.open("w+b") as stream, h5py.File(stream, "w") as file:
+    with new_hdf5(path) as (file, check_disk):
         start = 0
         for block in blocks:
             for name, part in block.items():
@@ -26,6 +25,7 @@ def write_rows(
                     file.create_dataset(name, (count, *rows.shape[1:]), rows.dtype)
                 file[name][start : start + len(rows)] = rows
             start += len(rows)
+            check_disk()
         for name, values in attributes.items():
             if name in file:
                 file[name].attrs.update(values)

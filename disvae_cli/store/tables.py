@@ -19,9 +19,14 @@ def text_cells(texts: Iterable[str]) -> list[str]:
 
 
 def number_columns(values: np.ndarray) -> list[Column]:
-    """The columns of N x F numbers. Nine digits give a float32 back exactly."""
-    spell = "{:.9g}" if values.dtype == np.float32 else "{:.12g}"
-    return [map(spell.format, column) for column in values.T.tolist()]
+    """The columns of N x D float32 codes. Nine digits give each back exactly."""
+    return [map("{:.9g}".format, column) for column in values.T.tolist()]
+
+
+def unit_columns(values: np.ndarray, spreads: Iterable[float]) -> list[Column]:
+    """The columns of a decoded table, without the digits that are only float32 noise at each column's spread."""
+    decimals = np.minimum(5 - np.floor(np.log10(list(spreads))), 300).astype(int)
+    return [map("{:z.15g}".format, column.round(at).tolist()) for column, at in zip(values.T, decimals, strict=True)]
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -39,7 +44,7 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def write_csv(path: Path, header: Sequence[str], blocks: Iterable[Sequence[Column]]) -> None:
-    """Each block is some rows, given as columns from `text_cells` and `number_columns`."""
+    """Each block is some rows, given as columns of cells from the functions above."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream)
         writer.writerow(text_cells(distinct(header)))
@@ -52,6 +57,6 @@ def write_traversal(path: Path, traversal: Traversal) -> None:
         for item, decoded in zip(traversal.items, traversal.decoded, strict=True):
             for latent, values, rows in zip(traversal.latents, traversal.values, decoded, strict=True):
                 names = [text_cells([name] * len(values)) for name in (item, latent.name)]
-                yield [*names, *number_columns(values[:, None]), *number_columns(rows)]
+                yield [*names, *number_columns(values[:, None]), *unit_columns(rows, traversal.preprocessing.spread)]
 
     write_csv(path, ["item", "latent", "value", *traversal.preprocessing.columns], sweeps())

@@ -1,0 +1,53 @@
+"""One HTML page about a run or a sweep, which needs no server and no network."""
+
+from pathlib import Path
+from typing import Any
+
+from disvae_cli.api.outputs import checked_file, inputs_of
+from disvae_cli.api.run import Run, open_run
+from disvae_cli.api.sweep import is_sweep, open_sweep
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.option import flag
+from disvae_cli.data.dataset import Progress
+from disvae_cli.records.sweep import SweepResult
+from disvae_cli.store.atomic import replacing
+
+
+def open_subject(source: str | Path | Run | SweepResult | None) -> Run | SweepResult:
+    if isinstance(source, SweepResult):
+        return source
+    return open_sweep(source) if isinstance(source, str | Path) and is_sweep(source) else open_run(source)
+
+
+def report(
+    source: str | Path | Run | SweepResult | None = None,
+    *,
+    output: str | Path | None = None,
+    force: bool = False,
+    device: str | None = None,
+    precision: str | None = None,
+    progress: Progress = None,
+    **data_options: Any,
+) -> str:
+    """The page for a run (by default the newest) or a sweep folder.
+
+    A run with labels is evaluated, unless its folder already holds the scores of its present weights.
+    """
+    subject, hardware = open_subject(source), {"device": device, "precision": precision}
+    data_options = {name: value for name, value in data_options.items() if value is not None}
+    inputs = inputs_of(subject, data_options) if isinstance(subject, Run) else []
+    path = None if output is None else checked_file(output, (".html", ".htm"), force, inputs)
+    if isinstance(subject, Run):
+        from disvae_cli.api.report_run import run_page
+
+        page = run_page(subject, hardware, progress, data_options)
+    elif data_options:
+        raise DisvaeError(f"{flag(next(iter(data_options)))} does not apply to a sweep, whose runs are already scored.")
+    else:
+        from disvae_cli.api.report_sweep import sweep_page
+
+        page = sweep_page(subject, hardware)
+    if path is not None:
+        with replacing(path) as scratch:
+            scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
+    return page

@@ -1,0 +1,58 @@
+"""Gathers what a sweep's report shows."""
+
+from typing import Any
+
+from disvae_cli.api.report_run import explore
+from disvae_cli.api.run import open_run
+from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.metrics import SCORES
+from disvae_cli.figures import charts
+from disvae_cli.figures.page import figure_uri, render
+from disvae_cli.records.sweep import UDR, SweepResult, SweepRun, score_title
+
+DISENTANGLEMENT = ("mig", "dci_disentanglement", "d_lsbd", UDR)  # in order of preference
+MOST_TRADE_OFFS = 2
+MOST_CHART_ROWS = 1000  # settings times scores: past this only the headline scores are drawn, to keep the page small
+
+
+def sweep_page(sweep: SweepResult, hardware: dict[str, Any]) -> str:
+    if not sweep.score_names:
+        raise DisvaeError(f"No run in {sweep.folder} has been scored. Finish it with: disvae sweep --resume FOLDER")
+    best, reason = _best(sweep)
+    try:
+        explorer = explore(open_run(sweep.path(best)), hardware)
+    except DisvaeError as error:
+        notes.warning(f"The report has no traversals. {error}")
+        explorer = None
+    settings = sweep.settings
+    drawn = sweep.score_names if len(settings) * len(sweep.score_names) <= MOST_CHART_ROWS else sweep.headline
+    compared = [name for name in (*DISENTANGLEMENT, *sweep.named) if name in sweep.score_names]
+    compared = [name for name in compared if name != "reconstruction"][:MOST_TRADE_OFFS]
+    return render(
+        "sweep.html",
+        sweep=sweep,
+        name=sweep.folder.resolve().name,
+        best=best,
+        reason=reason,
+        explorer=explorer,
+        spreads={name: figure_uri(charts.score_spread(settings, name)) for name in drawn},
+        trade_offs={
+            name: figure_uri(charts.trade_off(settings, name, [best.folder] if explorer else []))
+            for name in compared
+            if "reconstruction" in sweep.score_names
+        },
+        title_of=score_title,
+        better={name: score.better for name, score in SCORES.items()} | {UDR: "higher"},
+    )
+
+
+def _best(sweep: SweepResult) -> tuple[SweepRun, str]:
+    """The run to show, and why. UDR needs two seeds of a setting, so a score with labels may have to stand in."""
+    if sweep.chosen:
+        return sweep.chosen, "It has the highest UDR: of all runs it agrees best with its other seeds, with no labels."
+    for name in DISENTANGLEMENT[:-1]:
+        if scored := [run for run in sweep.runs if name in run.scores]:
+            pick = max if SCORES[name].better == "higher" else min
+            reason = f"UDR chose no run, so this is the one with the best {score_title(name)}."
+            return pick(scored, key=lambda run: run.scores[name]), reason
+    return next(run for run in sweep.runs if run.values), "Nothing ranks the runs, so this is merely the first."

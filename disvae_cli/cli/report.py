@@ -1,0 +1,38 @@
+"""`disvae report`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from disvae_cli.cli.flags import Force, with_options
+from disvae_cli.config.data_options import RUN_DATA_OPTIONS
+from disvae_cli.config.run import DEVICE_OPTIONS
+
+NAME = "report.html"
+
+
+@with_options({**RUN_DATA_OPTIONS, **DEVICE_OPTIONS}, show_defaults=False)
+def command(
+    source: Annotated[
+        Path | None,
+        typer.Argument(metavar="[RUN|SWEEP]", help="A run or a sweep folder. Default: the newest run under ./runs."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help=f"The page to write. Default: {NAME} in that folder."),
+    ] = None,
+    force: Force = False,
+    **options: Any,
+) -> None:
+    """Write one HTML page about a run or a sweep, to read offline or to send."""
+    from disvae_cli.api.outputs import default_output
+    from disvae_cli.api.report import open_subject, report
+    from disvae_cli.api.run import Run
+    from disvae_cli.cli import display
+
+    subject = open_subject(source)
+    path = output or (default_output(subject, NAME) if isinstance(subject, Run) else subject.folder / NAME)
+    with display.progress("Preparing the report") as progress:
+        report(subject, output=path, force=force or output is None, progress=progress, **options)
+    display.result(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB)")
