@@ -151,7 +151,7 @@ class Scoring:
         if size < FEWEST_TRUSTED_ROWS:
             self.note(
                 f"There are too few labelled rows to trust the scores: {len(split.train):,} fit the estimators, "
-                f"against the standard {TRAIN_ROWS:,}. --repeats 10 shows how much they vary."
+                f"against the standard {TRAIN_ROWS:,}. `disvae evaluate --repeats 10` shows the spread."
             )
         rows = np.concatenate([split.train, split.test])
         sample = make_sample(self.codes(rows), self.factors.take(rows), len(split.train), self.note)

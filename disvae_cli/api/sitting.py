@@ -1,6 +1,5 @@
 """One sitting of a run, from its start or its last checkpoint until it ends or is interrupted."""
 
-import hashlib
 import logging
 import signal
 import threading
@@ -15,9 +14,9 @@ import torch
 
 from disvae_cli import __version__
 from disvae_cli.api.coder import as_arrays, load_tensors
+from disvae_cli.api.resolution import resolved, supervision_of
 from disvae_cli.api.run import Facts, Run
 from disvae_cli.api.train import Interrupted, Status, default_name
-from disvae_cli.config import recipes
 from disvae_cli.config.errors import DisvaeError, JobError, notes
 from disvae_cli.config.run import Config
 from disvae_cli.data.dataset import Dataset
@@ -27,7 +26,7 @@ from disvae_cli.store import run_folder
 from disvae_cli.store.checkpoint import write_checkpoint
 from disvae_cli.training.inference import Progress
 from disvae_cli.training.runtime import Runtime, training_runtime
-from disvae_cli.training.samplers import split_rows, varying
+from disvae_cli.training.samplers import split_rows
 from disvae_cli.training.trainer import Trainer
 
 STATUS_SECONDS, ACTIVE_KL = 0.2, 0.05
@@ -51,8 +50,8 @@ def sit(
         preprocessing = previous.preprocessing if previous else None
         dataset = load_dataset(config, preprocessing, array, reading if leads else None)
         rows, held = split_rows(len(dataset), config.holdout)
-        config = _resolved(config, dataset, len(rows))
-        supervision = _supervision(config, dataset)
+        config = resolved(config, dataset, len(rows))
+        supervision = supervision_of(config, dataset)
         stack.enter_context(runtime.repeatable(config.seed))
         if previous is not None:
             _check_continuation(previous, config, dataset, supervision, runtime)
@@ -136,27 +135,6 @@ def _snapshot(trainer: Trainer, blank: Run, seconds: float) -> Run:
     arrays["random"] = {"seed_and_step": np.array([trainer.config.seed, trainer.step])}
     facts = replace(blank.facts, step=trainer.step, seconds=blank.facts.seconds + seconds, terms=terms)
     return replace(blank, facts=facts, arrays=arrays)
-
-
-def _resolved(config: Config, dataset: Dataset, items: int) -> Config:
-    """Every setting filled in, and every path made absolute so that the run works from any folder."""
-    options = dict(config.method_options)
-    if options.get("pairs"):
-        options["pairs"] = str(Path(options["pairs"]).absolute())
-    factors = config.factors and str(Path(config.factors).absolute())
-    config = replace(config, data=dataset.source, factors=factors, method_options=options)
-    circles = len(varying(dataset.factors)) or 2 if config.entry.latent == "circular" else 0
-    return recipes.resolve(config, items, dataset.preprocessing.shape, circles)
-
-
-def _supervision(config: Config, dataset: Dataset) -> str:
-    if config.entry.batches == "items":
-        return ""
-    if pairs := config.method_options.get("pairs"):
-        from disvae_cli.data.pairs import read_pairs
-
-        return hashlib.sha256(read_pairs(Path(pairs), dataset).tobytes()).hexdigest()
-    return "" if dataset.factors is None else hashlib.sha256(dataset.factors.values.tobytes()).hexdigest()
 
 
 def _check_continuation(previous: Run, config: Config, dataset: Dataset, supervision: str, runtime: Runtime) -> None:

@@ -10,10 +10,10 @@ import h5py
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.store.hdf5_input import plain_arrays
 from disvae_cli.store.hdf5_output import new_hdf5
 
 FORMAT, VERSION = "disvae checkpoint", 1
-MAX_DATASETS = 10_000
 
 
 @dataclass
@@ -61,7 +61,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
                 raise DisvaeError(f"{path} is an HDF5 file, but not a disvae checkpoint. Give a run folder.")
             if (version := int(file.attrs["format_version"])) > VERSION:
                 raise DisvaeError(f"{path} has format version {version}, from a newer disvae. Upgrade to open it.")
-            arrays = _read_arrays(file)
+            arrays = plain_arrays(file)
             text = arrays.pop("header")
             if checksum(text) != file.attrs["header_checksum"]:
                 raise ValueError("its header fails its checksum")
@@ -79,19 +79,3 @@ def read_checkpoint(path: Path) -> Checkpoint:
         group, _, member = name.partition("/")
         groups.setdefault(group, {})[member] = array
     return Checkpoint(header, groups)
-
-
-def _read_arrays(file: h5py.File) -> dict[str, np.ndarray]:
-    """Every dataset, provided that all are stored plainly in this file: together they cannot outgrow it."""
-    links: dict[str, object] = {}
-    file.visititems_links(links.__setitem__)
-    if len(links) > MAX_DATASETS or not all(isinstance(link, h5py.HardLink) for link in links.values()):
-        raise ValueError("it holds links, or too many entries")
-    arrays, room = {}, file.id.get_filesize()
-    for name in links:
-        if isinstance(dataset := file[name], h5py.Dataset):
-            room -= dataset.nbytes
-            if room < 0 or dataset.chunks or dataset.external or dataset.is_virtual or dataset.dtype.kind not in "fiS":
-                raise ValueError(f"'{name}' is not a plain array")
-            arrays[name] = dataset[...]
-    return arrays

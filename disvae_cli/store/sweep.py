@@ -1,6 +1,5 @@
 """The sweep file: a column for each fact and score of the runs, and the settings' medians and spreads."""
 
-import io
 import json
 from pathlib import Path, PurePath
 from typing import Any
@@ -11,7 +10,8 @@ import numpy as np
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.records.sweep import UDR, SweepResult, SweepRun
 from disvae_cli.store.atomic import replacing
-from disvae_cli.store.checkpoint import _read_arrays
+from disvae_cli.store.hdf5_input import plain_arrays
+from disvae_cli.store.hdf5_output import new_hdf5
 
 SWEEP_FILE, SWEEP_CONFIG = "sweep.h5", "sweep.yaml"
 FORMAT, VERSION = "disvae-sweep", 1
@@ -32,12 +32,9 @@ def write_sweep(result: SweepResult) -> None:
         for part in ("median", "spread"):
             column = [getattr(setting.scores.get(name), part, None) for setting in settings]
             arrays[f"settings/{part}/{name}"] = np.array(column, float)
-    image = io.BytesIO()  # as for a checkpoint: HDF5 cannot close a file cleanly once a write has failed
-    with h5py.File(image, "w", libver=("v110", "v110")) as file:
+    with new_hdf5(result.folder / SWEEP_FILE, libver=("v110", "v110")) as (file, _):
         file.attrs.update(format=FORMAT, format_version=VERSION)
         file.update(arrays)
-    with replacing(result.folder / SWEEP_FILE) as scratch:
-        scratch.write_bytes(image.getbuffer())
 
 
 def write_sweep_config(folder: Path, options: dict[str, Any]) -> None:
@@ -55,7 +52,7 @@ def read_sweep(path: Path) -> SweepResult:
                 raise ValueError("another format")
             if file.attrs["format_version"] > VERSION:
                 raise DisvaeError(f"{path} was written by a newer disvae. Upgrade to open it.")
-            arrays = _read_arrays(file)
+            arrays = plain_arrays(file)
         header = json.loads(arrays["header"].item())
         runs = tuple(_run(arrays, row) for row in range(len(arrays["runs/seed"])))
         title, skipped, notes, named = (header[name] for name in _HEADER)
