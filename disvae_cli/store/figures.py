@@ -1,8 +1,10 @@
 """Writes matplotlib figures."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from disvae_cli.config.errors import notes
 from disvae_cli.store.atomic import replacing
 
 if TYPE_CHECKING:
@@ -12,5 +14,9 @@ FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def write_figure(path: Path, figure: "Figure") -> None:
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=200)
+    with replacing(path) as scratch, warnings.catch_warnings(record=True) as missing:
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("always", "Glyph .* missing")
+        figure.savefig(scratch, dpi=150)
+    if missing:
+        notes.warning(f"The font lacks some letters of the names in {path}, which shows boxes in their place.")
