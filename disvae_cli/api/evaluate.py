@@ -1,6 +1,5 @@
 """Score a run, a latents file or an array of codes."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,8 @@ from disvae_cli.config.errors import DisvaeError, JobError, notes
 from disvae_cli.config.metrics import EVALUATE_OPTIONS, choose_scores
 from disvae_cli.config.option import parse_all
 from disvae_cli.records.scores import Evaluation
-from disvae_cli.store.atomic import check_output, replacing
+from disvae_cli.store.atomic import check_output
+from disvae_cli.store.figures import write_figure
 from disvae_cli.store.scores import SCORES_FILE, read_scores, write_scores
 
 _SUFFIXES = {"--output": (".h5", ".hdf5"), "--heat-map": (".png", ".svg", ".pdf")}
@@ -100,7 +100,4 @@ def _save_heat_map(path: Path, evaluation: Evaluation) -> None:
         return
     from disvae_cli.figures.heat_map import heat_map
 
-    with replacing(path) as scratch, warnings.catch_warnings(record=True) as caught:
-        heat_map(evaluation).savefig(scratch, dpi=200)
-    if any("missing from font" in str(warning.message) for warning in caught):
-        notes.warning("The font lacks some letters of the names, which show as boxes in %s.", path)
+    write_figure(path, heat_map(evaluation))

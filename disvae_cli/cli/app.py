@@ -1,5 +1,6 @@
 """The `disvae` program: its commands, and what becomes of their errors."""
 
+import gc
 import io
 import logging
 import os
@@ -85,8 +86,11 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     keep_freed_memory()
+    gc.set_threshold(500_000)  # the big imports make many objects and no garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # spares a last collection at exit, which takes a fifth of a second after torch
+    sys.exit(status)

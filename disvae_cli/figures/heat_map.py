@@ -5,12 +5,12 @@ import textwrap
 import numpy as np
 from matplotlib.figure import Figure
 
+from disvae_cli.figures.labels import shortened
 from disvae_cli.records.scores import Evaluation
 
 MOST_LATENTS = 32
 MOST_FACTORS = 64
 _CELL_INCHES = 0.5
-_NAME_LENGTH = 28
 
 
 def heat_map(evaluation: Evaluation) -> Figure:
@@ -18,7 +18,7 @@ def heat_map(evaluation: Evaluation) -> Figure:
     assert evaluation.information is not None
     latents = evaluation.leading_latents(MOST_LATENTS)
     shares = evaluation.information[:MOST_FACTORS, latents]
-    names = [_shortened(name) for name in evaluation.factor_names[:MOST_FACTORS]]
+    names = [shortened(name) for name in evaluation.factor_names[:MOST_FACTORS]]
     width = max(5.5, _CELL_INCHES * len(latents) + 1.4 + 0.085 * max(map(len, names)))
     figure = Figure((width, _CELL_INCHES * max(len(names), 3) + 1.2), layout="constrained")
     axes = figure.add_subplot()
@@ -37,8 +37,3 @@ def heat_map(evaluation: Evaluation) -> Figure:
     bar = figure.colorbar(image, label="share of the factor's entropy", aspect=15, pad=0.02)
     bar.ax.spines[:].set_visible(False)
     return figure
-
-
-def _shortened(name: str) -> str:
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 3] + "..."
