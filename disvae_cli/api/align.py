@@ -46,7 +46,7 @@ def align(
     return result
 
 
-def _aligned(codes: Encoded, output: Path | None) -> Alignment:
+def _aligned(codes: Encoded, output: Path | None, movable: np.ndarray | bool = True) -> Alignment:
     count, latents = codes.mean.shape
     if codes.kind != "gaussian":
         raise DisvaeError(f"These latents are {codes.kind}, and only Gaussian ones can be rotated.")
@@ -54,7 +54,7 @@ def _aligned(codes: Encoded, output: Path | None) -> Alignment:
         raise DisvaeError(
             f"Aligning needs {FEWEST_CODES} or more codes of up to {MOST_LATENTS} latents, not {count} of {latents}."
         )
-    rotation = aligning_rotation(np.random.default_rng(0).permutation(codes.mean)[:MOST_CODES], SWEEPS)
+    rotation = aligning_rotation(np.random.default_rng(0).permutation(codes.mean)[:MOST_CODES] * movable, SWEEPS)
     turn = rotation.T.astype(np.float32)
     logvar = None if codes.logvar is None else codes.logvar @ turn**2  # as in Model.rotate
     return Alignment(rotation, Encoded(codes.mean @ turn, logvar), output)
@@ -66,11 +66,11 @@ def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
     if (folder / run_folder.CHECKPOINT).resolve() == run.path.resolve():
         raise DisvaeError(f"{folder} is the run itself. Choose another output.")
     run_folder.check_free(folder, force)
-    result = _aligned(run.sample, folder)
 
     from disvae_cli.api.coder import Coder, as_arrays
 
     coder = Coder(run, "cpu", "fp32")
+    result = _aligned(run.sample, folder, coder.model.straight_latents().numpy())
     coder.model.rotate(coder.runtime.tensor(result.rotation.astype(np.float32)))
     assert result.encoded.logvar is not None
     sample = run.arrays["sample"] | {"mean": result.encoded.mean, "logvar": result.encoded.logvar}

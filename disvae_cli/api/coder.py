@@ -36,7 +36,8 @@ def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
 class Coder:
     def __init__(self, run: Run, device: str | None = "auto", precision: str | None = "auto") -> None:
         self.run = run
-        self.runtime = choose_runtime(**parse_all(DEVICE_OPTIONS, {"device": device, "precision": precision}))
+        runtime = choose_runtime(**parse_all(DEVICE_OPTIONS, {"device": device, "precision": precision}))
+        self.runtime = runtime.suited_to(run.preprocessing.is_table, precision)
         with self.runtime.repeatable(0):
             self.model = build_objective(run.config, run.preprocessing.shape, run.facts.items).model
         load_tensors(run, "model", self.model.state_dict())

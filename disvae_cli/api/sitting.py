@@ -49,6 +49,7 @@ def sit(
             notes.setLevel(logging.ERROR)
         preprocessing = previous.preprocessing if previous else None
         dataset = load_dataset(config, preprocessing, array, reading if leads else None)
+        runtime = runtime.suited_to(dataset.preprocessing.is_table, config.precision)
         rows, held = split_rows(len(dataset), config.holdout)
         config = resolved(config, dataset, len(rows))
         supervision = supervision_of(config, dataset)

@@ -17,6 +17,7 @@ PAPER: dict[str, Any] = {
     "lr_schedule": "constant",
     "warm_up": 0.0,
     "alignments": 0,
+    "rings": "keep",
 }
 FAST: dict[str, Any] = {
     "arch": "broadcast",
@@ -25,8 +26,9 @@ FAST: dict[str, Any] = {
     "lr": 2e-3,
     "optimiser": "muon",
     "lr_schedule": "trapezoid",
-    "warm_up": 0.6,
+    "warm_up": 0.25,
     "alignments": 20,
+    "rings": "cut",
 }
 DEFAULT_LATENTS = 10
 
@@ -56,6 +58,8 @@ def resolve(config: Config, items: int, shape: tuple[int, ...], factor_count: in
     # Alignment's cost grows with the pairs of latents. This spacing holds it to a few per cent of the run.
     steps, latents = config.steps or chosen["steps"], config.latents or chosen["latents"]
     chosen["alignments"] = min(chosen["alignments"], steps // max(500, 5 * latents**2))
+    if not (chosen["alignments"] if config.alignments is None else config.alignments):
+        chosen["rings"] = "keep"
     config = replace(config, **{name: value for name, value in chosen.items() if getattr(config, name) is None})
     check(config, shape)
     return config
@@ -80,6 +84,8 @@ def check(config: Config, shape: tuple[int, ...]) -> None:
         raise DisvaeError("--likelihood bernoulli is for pixels between 0 and 1. A table needs gaussian or laplace.")
     if config.alignments and entry.latent != "gaussian":
         raise DisvaeError(f"--alignments does not apply to {config.method}: only Gaussian latents can be rotated.")
+    if config.rings == "cut" and not config.alignments:
+        raise DisvaeError("--rings cut is part of alignment, and this run has no --alignments.")
     if config.batch_size < entry.smallest_batch:
         raise DisvaeError(
             f"{config.method} takes statistics over a batch, so --batch-size must be at least {entry.smallest_batch}."

@@ -42,9 +42,16 @@ class Config(DataOptions):
         float, None, "The share of the run after which the penalty has its full weight.", low=0, high=0.7, **_RECIPE
     )
     alignments: int = option(int, None, "How often to rotate the latent axes in a run.", low=0, high=1000, **_RECIPE)
+    rings: str = option(
+        str, None, "Whether alignment cuts a ring in two latents into an angle.", choices=("cut", "keep"), **_RECIPE
+    )
     device: str = option(str, "auto", "Where to compute.", choices=("auto", "cpu", "cuda", "mps"), **_HARDWARE)
     precision: str = option(
-        str, "auto", "auto is bf16 where the hardware has it.", choices=("auto", "fp32", "bf16"), **_HARDWARE
+        str,
+        "auto",
+        "auto is bf16 for images, where the hardware has it.",
+        choices=("auto", "fp32", "bf16"),
+        **_HARDWARE,
     )
     method_options: Mapping[str, Any] = field(default_factory=dict)
 

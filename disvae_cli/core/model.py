@@ -14,6 +14,7 @@ from disvae_cli.core.networks.broadcast import broadcast
 from disvae_cli.core.networks.convolutional import burgess, locatello
 from disvae_cli.core.networks.mlp import mlp
 from disvae_cli.core.networks.style import style
+from disvae_cli.core.rings import ANGLE_GAIN, Rings
 
 ARCHITECTURES = {build.__name__: build for build in (burgess, locatello, broadcast, style, mlp)}
 
@@ -26,6 +27,7 @@ class Spec:
     likelihood: str
     items: int  # in the training set
     published_init: bool = False
+    rings: bool = False  # whether pairs of Gaussian latents may be given polar coordinates
 
 
 class Model(nn.Module):
@@ -36,6 +38,7 @@ class Model(nn.Module):
         self.shape, self.latent, self.dtype = spec.shape, latent, torch.float32
         self.likelihood = Likelihood(spec.likelihood, is_table=len(spec.shape) == 1)
         self.encoder, self.decoder = ARCHITECTURES[spec.arch](spec.shape, latent.in_width, latent.out_width)
+        self.rings = Rings(spec.latents) if spec.rings else None
         self._initialise(spec.published_init)
 
     @property
@@ -55,17 +58,23 @@ class Model(nn.Module):
     def posterior(self, items: Tensor) -> Any:
         leading = items.shape[: -len(self.shape)]
         head = self.encoder(_scaled(items.reshape(-1, *self.shape), self.dtype))
-        return self.latent(head.view(*leading, -1))
+        posterior = self.latent(head.view(*leading, -1))
+        if self.rings is not None:
+            posterior.code = self.rings.unwrap(posterior.code)
+        return posterior
+
+    def _output(self, z: Tensor) -> Tensor:
+        return self.decoder(z if self.rings is None else self.rings.wrap(z), self.dtype)
 
     def reconstruction(self, z: Tensor, items: Tensor) -> Tensor:
         """Each item's reconstruction loss from its embedded latents `z`."""
         values = math.prod(self.shape)
-        output = self.decoder(z.reshape(-1, z.shape[-1]), self.dtype).reshape(-1, values)
+        output = self._output(z.reshape(-1, z.shape[-1])).reshape(-1, values)
         return self.likelihood.loss(output, _scaled(items.reshape(-1, values), torch.float32)).view(z.shape[:-1])
 
     def decode(self, code: Tensor) -> Tensor:
         """N x D codes to pixels in [0, 1], or to standardised rows."""
-        return self.likelihood.mean(self.decoder(self.latent.embed(code), self.dtype))
+        return self.likelihood.mean(self._output(self.latent.embed(code)))
 
     @torch.no_grad()
     def start_from_mean(self, items: Tensor) -> None:
@@ -73,6 +82,10 @@ class Model(nn.Module):
         if not self.likelihood.is_table and (bias := self.decoder.exit.bias) is not None:
             colour = _scaled(items, torch.float32).mean((0, 1, 2)).logit(1e-3)
             bias.view(-1, len(colour)).copy_(colour)
+
+    def straight_latents(self) -> Tensor:
+        """Which latents are linear in the networks, and so may be rotated: all but those of a cut ring."""
+        return torch.ones(self.latent.size, dtype=torch.bool) if self.rings is None else self.rings.roles[0].cpu() > 0
 
     @torch.no_grad()
     def rotate(self, rotation: Tensor) -> None:
@@ -84,6 +97,24 @@ class Model(nn.Module):
         self.head.weight.copy_(mixing @ self.head.weight)
         self.head.bias.copy_(mixing @ self.head.bias)
         self.decoder.entry.weight.copy_(self.decoder.entry.weight @ rotation.T)
+
+    @torch.no_grad()
+    def cut_ring(
+        self, latents: tuple[int, int], centre: Tensor, direction: float, radius: float, spread: float
+    ) -> None:
+        """Make two latents the angle and radius about `centre`, cut open at `direction`. Decoded means stay put."""
+        assert self.rings is not None
+        (first, second), size, entry = latents, self.latent.size, self.decoder.entry
+        self.head.bias[[first, second]] -= centre
+        entry.bias += entry.weight[:, [first, second]] @ centre
+        rotation, cos, sin = torch.eye(size, device=centre.device), -math.cos(direction), -math.sin(direction)
+        rotation[[first, first, second, second], [first, second, first, second]] = centre.new_tensor(
+            [cos, sin, -sin, cos]
+        )
+        self.rotate(rotation)  # the cut is where the angle wraps, at pi
+        self.rings.cut(first, second, radius, spread)
+        self.head.bias[size + first] += 2 * math.log(ANGLE_GAIN / radius)
+        self.head.bias[size + second] -= 2 * math.log(spread)
 
 
 def _scaled(items: Tensor, dtype: torch.dtype) -> Tensor:

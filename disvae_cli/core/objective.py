@@ -86,5 +86,7 @@ def build_objective(config: Config, shape: tuple[int, ...], items: int) -> Objec
     module, name = config.entry.objective.split(":")
     kind = getattr(import_module(f"disvae_cli.core.objectives.{module}"), name)
     options: dict[str, Any] = {key: v for key, v in config.method_options.items() if key not in SAMPLER_OPTIONS}
-    spec = Spec(shape, config.arch, config.latents, config.likelihood, items, config.recipe == "paper")
+    spec = Spec(
+        shape, config.arch, config.latents, config.likelihood, items, config.recipe == "paper", config.rings == "cut"
+    )
     return kind(spec, **config.entry.fixed, **options)

@@ -17,14 +17,26 @@ _COARSE = np.arange(-6, 6) * (np.pi / 24)  # a quarter turn covers every case; i
 _FINE = np.arange(-4, 5) * (np.pi / 24 / 5)
 
 
+def live_latents(codes: np.ndarray) -> np.ndarray:
+    variance = codes.var(0)
+    return np.flatnonzero(variance > max(LIVE_SHARE * variance.max(), 1e-12))
+
+
+def entropy(values: np.ndarray) -> np.ndarray:
+    """Each row's differential entropy, up to a constant that depends only on its length, from sorted spacings."""
+    ordered, spacing = np.sort(values, axis=1), round(np.sqrt(values.shape[1]))
+    gaps = ordered[:, spacing:] - ordered[:, :-spacing]
+    return np.log(gaps + 1e-7 * (ordered[:, -1:] - ordered[:, :1]) + np.float32(1e-30)).mean(1)
+
+
 def aligning_rotation(codes: np.ndarray, sweeps: int) -> np.ndarray:
     """The orthogonal D x D matrix R for which `codes @ R.T` is aligned, by Jacobi sweeps over pairs of latents."""
     axes = np.ascontiguousarray((codes - codes.mean(0)).T, dtype=np.float32)  # D x N
-    rotation, variance = np.eye(len(axes)), axes.var(1)
+    rotation = np.eye(len(axes))
     if len(codes) < FEWEST_CODES:
         return rotation
     least_gain = max(LEAST_GAIN, 1 / np.sqrt(len(codes)))
-    pairs = [list(pair) for pair in combinations(np.flatnonzero(variance > LIVE_SHARE * variance.max()), 2)]
+    pairs = [list(pair) for pair in combinations(live_latents(codes), 2)]
     for _ in range(sweeps):
         settled = True
         for pair in pairs:
@@ -45,9 +57,6 @@ def _turns(angles: np.ndarray) -> np.ndarray:
 
 
 def _entropies(pair: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """The summed entropy of 2 x N values after each turn, up to a constant, from the spacings of sorted values."""
+    """The summed entropy of 2 x N values after each turn."""
     turned = np.einsum("ai,in->an", _turns(angles).reshape(-1, 2).astype(np.float32), pair)
-    turned.sort(axis=1)
-    spacing = round(np.sqrt(pair.shape[1]))
-    gaps = turned[:, spacing:] - turned[:, :-spacing]
-    return np.log(gaps + np.float32(1e-6 * pair.std())).mean(1).reshape(-1, 2).sum(1)
+    return entropy(turned).reshape(-1, 2).sum(1)

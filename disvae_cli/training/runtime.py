@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -23,6 +23,10 @@ class Runtime:
     @property
     def precision(self) -> str:
         return "bf16" if self.dtype == torch.bfloat16 else "fp32"
+
+    def suited_to(self, is_table: bool, precision: str | None) -> "Runtime":
+        """A table's small networks gain no speed from bf16, and its values would lose digits."""
+        return replace(self, dtype=torch.float32) if is_table and precision != "bf16" else self
 
     def place(self, module: nn.Module, model: Model) -> None:
         """Move a module, and have the model inside it compute in this precision."""
@@ -67,10 +71,13 @@ class Runtime:
     def anyone(self, flag: bool) -> bool:
         return flag if self.world_size == 1 else bool(self.averaged(torch.tensor(float(flag), device=self.device)))
 
-    def from_first(self, values: Tensor) -> Tensor:
+    def copy_from_first(self, module: nn.Module) -> None:
+        """Give every process the first one's weights."""
         if self.world_size > 1:
-            distributed.broadcast(values, 0)
-        return values
+            for tensor in module.state_dict().values():
+                shared = tensor.contiguous()
+                distributed.broadcast(shared, 0)
+                tensor.copy_(shared)
 
 
 def choose_runtime(device: str = "auto", precision: str = "auto", rank: int = 0, world_size: int = 1) -> Runtime:

@@ -7,6 +7,8 @@ from disvae_cli.config.run import Config
 LR_RISE_STEPS, LR_FALL_SHARE = 100, 0.3
 # Alignment ends here, so that the model has time to settle on its last axes.
 LAST_ALIGNMENT = 0.9
+# A cut is for good, so it waits until the rings have formed; and the model needs time to make use of it.
+FIRST_CUT, LAST_CUT = 0.25, 0.7
 
 
 def controls(config: Config, steps: np.ndarray) -> np.ndarray:
@@ -25,3 +27,7 @@ def alignment_steps(config: Config) -> set[int]:
     """The steps after which the latent axes are aligned."""
     shares = np.linspace(0, LAST_ALIGNMENT, config.alignments + 1)[1:]
     return {int(share * config.steps) for share in shares} - {0}
+
+
+def cuts_rings(config: Config, step: int) -> bool:
+    return config.rings == "cut" and FIRST_CUT <= step / config.steps <= LAST_CUT

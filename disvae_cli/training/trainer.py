@@ -12,15 +12,15 @@ from disvae_cli.config.errors import JobError
 from disvae_cli.config.run import Config
 from disvae_cli.core.objective import Batch, build_objective
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.metrics.alignment import aligning_rotation
 from disvae_cli.records.codes import Encoded
+from disvae_cli.training.aligning import align_model
 from disvae_cli.training.feed import Feed
 from disvae_cli.training.history import History, by_name
 from disvae_cli.training.inference import encode_rows
 from disvae_cli.training.optimiser import Optimiser
 from disvae_cli.training.runtime import Runtime
 from disvae_cli.training.samplers import make_sampler
-from disvae_cli.training.schedule import alignment_steps
+from disvae_cli.training.schedule import alignment_steps, cuts_rings
 from disvae_cli.training.step import make_step
 
 # How many items stand for the data when aligning and reporting: fewer of them if they are large.
@@ -122,8 +122,6 @@ class Trainer:
 
     def _align(self) -> None:
         started = time.perf_counter()
-        codes = self.encode(self._sample(self._rows, self.step)).mean
-        if np.isfinite(codes).all():  # otherwise the next step reports the divergence
-            rotation = self.runtime.tensor(aligning_rotation(codes, sweeps=1).astype(np.float32))
-            self.model.rotate(self.runtime.from_first(rotation))
+        codes = self.encode(self._sample(self._rows, self.step))
+        align_model(self.model, codes, self.runtime, may_cut=cuts_rings(self.config, self.step))
         self.alignment_seconds += time.perf_counter() - started

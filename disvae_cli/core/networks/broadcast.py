@@ -25,6 +25,7 @@ from disvae_cli.core.networks.parts import (
 
 GRID_SIDE, WIDTH, DEPTH = 8, 128, 3
 ENCODER_CHANNELS, ENCODER_WIDTH = 32, 128
+MOST_HALVINGS = 4  # one cell cannot paint more than 16 x 16 pixels well, so larger images get more cells
 
 
 class BroadcastDecoder(Decoder):
@@ -47,7 +48,7 @@ class BroadcastDecoder(Decoder):
 
 
 def broadcast(shape: Shape, in_width: int, out_width: int) -> Networks:
-    halvings = halvings_to(GRID_SIDE, shape)
+    halvings = min(halvings_to(GRID_SIDE, shape), MOST_HALVINGS)
     grid, patch = Grid(shape, halvings + 1), 2 ** (halvings - 1)
     encoder = nn.Sequential(
         Planes(grid),

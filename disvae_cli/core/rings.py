@@ -1,0 +1,48 @@
+"""Polar coordinates for pairs of Gaussian latents.
+
+A network draws a cyclic factor, such as a hue or an orientation, as a ring in two latents, and gradient descent
+cannot cut that ring open. This layer can: it shows the prior an angle and a radius, and the networks the same ring.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+# An angle that is spread evenly round the circle has unit variance once multiplied by this.
+ANGLE_GAIN = math.sqrt(3) / math.pi
+
+
+class Rings(nn.Module):
+    """The identity until `cut` is called. Masks stand in for branches, so that a CUDA graph survives a cut."""
+
+    partners: Tensor  # D x D: swaps the two latents of each ring, and zeroes the others
+    roles: Tensor  # 3 x D: whether each latent is plain, an angle or a radius
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("partners", torch.zeros(size, size))
+        self.register_buffer("roles", torch.eye(3, 1).repeat(1, size))
+        # A radius's gain and offset on its way to the prior, then on its way back. Apart, they let it collapse.
+        self.scaling = nn.Parameter(torch.zeros(4, size))
+
+    def unwrap(self, point: Tensor) -> Tensor:
+        """From the encoder's coordinates to the code's."""
+        plain, is_angle, is_radius = self.roles
+        other = point @ self.partners + plain  # the added 1 keeps plain latents away from the singular origin
+        radius = torch.addcmul(self.scaling[1], self.scaling[0], torch.hypot(point, other))
+        return (plain * point).addcmul(is_angle, other.atan2(point), value=ANGLE_GAIN).addcmul(is_radius, radius)
+
+    def wrap(self, code: Tensor) -> Tensor:
+        """From the code's coordinates to the decoder's."""
+        plain, is_angle, is_radius = self.roles
+        angle, radius = code / ANGLE_GAIN, torch.addcmul(self.scaling[3], self.scaling[2], code)
+        across, up = (radius @ self.partners) * angle.cos(), radius * (angle @ self.partners).sin()
+        return (plain * code).addcmul(is_angle, across).addcmul(is_radius, up)
+
+    @torch.no_grad()
+    def cut(self, angle: int, radius: int, mean_radius: float, spread: float) -> None:
+        """From now on, show two latents as their angle and their standardised radius."""
+        self.partners[angle, radius] = self.partners[radius, angle] = 1
+        self.roles[:, [angle, radius]] = self.roles.new_tensor([[0, 0], [1, 0], [0, 1]])
+        self.scaling[:, radius] = self.scaling.new_tensor([1 / spread, -mean_radius / spread, spread, mean_radius])
