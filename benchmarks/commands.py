@@ -79,8 +79,8 @@ def time_methods(rounds: int) -> None:
     """On the same networks and 64 images a step."""
     times: dict[str, list[float]] = {method: [] for method in METHODS}
     for _ in range(rounds):
-        for method, entry in METHODS.items():
-            options = {"data": "square", "arch": "broadcast", "batch_size": 64 if entry.batches == "items" else 32}
+        for method in METHODS:
+            options = {"data": "square", "arch": "broadcast"}
             run = disvae_cli.train(method=method, steps=200, out="timed", force=True, **options)
             times[method].append(run.facts.seconds)
     heading("Method", "Time for an image, against beta-vae")

@@ -76,6 +76,8 @@ def pythae_training(path: str, steps: str) -> float:
 
 def _import_disent() -> None:
     """disent imports torchvision, which needs a build of its own for each torch, but uses none of it here."""
+    import lightning  # noqa: F401  (first, so that it finds torchvision absent)
+
     for name in ("", ".datasets", ".models", ".transforms", ".transforms.functional"):
         sys.modules["torchvision" + name] = MagicMock(ImageFolder=object)
 

@@ -28,11 +28,7 @@ TABLES: dict[str, dict[str, Options]] = {
     "default": {"--beta 4": {}},
     "best": {"sprites_best.yaml": {"config": "sample_configs/sprites_best.yaml"}},
     "ablation": ABLATIONS,
-    "methods": {
-        method: {"method": method} | ({"batch_size": 32} if entry.batches == "pairs" else {})
-        for method, entry in METHODS.items()
-        if entry.latent != "circular"
-    },
+    "methods": {method: {"method": method} for method, entry in METHODS.items() if entry.latent != "circular"},
     "circles": {
         f"{method} on {data}": {"method": method, "data": data}
         for data in ("square", "arrow")

@@ -2,4 +2,4 @@
 # Add --recipe paper for the published protocol.
 method: cc-vae
 capacity: 25  # nats; C rises to this over the first third of the run
-gamma: 1000
+# gamma: 100  # the default; 1000 with --recipe paper

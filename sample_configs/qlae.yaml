@@ -3,4 +3,4 @@
 method: qlae
 latents: 10  # the paper takes twice the number of factors
 levels: 10
-weight_decay: 0.1  # the paper has 0.1 for Shapes3D and 0.001 for MPI3D
+# weight_decay: 1  # the default, for a short run; 0.1 with --recipe paper, as for Shapes3D there

@@ -17,7 +17,7 @@ class Method:
     batches: Literal["items", "pairs", "shifts"] = "items"
     smallest_batch: int = 1
     largest_batch: int | None = None
-    paper: Mapping[str, Any] = field(default_factory=dict)  # where its protocol departs from recipes.PAPER
+    paper: Mapping[str, Any] = field(default_factory=dict)  # where its protocol departs from recipes.PAPER or `options`
     fast: Mapping[str, Any] = field(default_factory=dict)  # likewise for recipes.FAST
 
 
@@ -26,7 +26,7 @@ def _weight(default: float, help: str) -> Option:
 
 
 _BETA = _weight(4.0, "Weight of the KL term, or of the total correlation in beta-tcvae.")
-_GAMMA = _weight(1000.0, "Weight of the capacity or total-correlation penalty.")
+_GAMMA = _weight(100.0, "Weight of the capacity or total-correlation penalty.")
 _LAMBDA_OD = _weight(10.0, "Weight of the covariances between latents.")
 _LAMBDA_D = _weight(100.0, "Weight of each latent's departure from unit variance.")
 _PAIR_OPTIONS = {
@@ -42,6 +42,7 @@ METHODS: dict[str, Method] = {
         "cc_vae:CapacityVAE",
         "Holds the KL at a capacity that rises during training.",
         {"gamma": _GAMMA, "capacity": _weight(25.0, "The KL to end on, in nats.")},
+        paper={"gamma": 1000.0},
         fast={"warm_up": 0.0},
     ),
     "beta-tcvae": Method(
@@ -77,6 +78,7 @@ METHODS: dict[str, Method] = {
         _PAIR_OPTIONS,
         fixed={"product": False},
         batches="pairs",
+        fast={"batch_size": 32},
     ),
     "ada-mlvae": Method(
         "ada_vae:AdaVAE",
@@ -84,16 +86,17 @@ METHODS: dict[str, Method] = {
         _PAIR_OPTIONS,
         fixed={"product": True},
         batches="pairs",
+        fast={"batch_size": 32},
     ),
     "qlae": Method(
         "qlae:QLAE",
         "An autoencoder whose latents each take one of a few learnt values.",
         {
             "levels": Option(int, 10, "How many values each latent can take.", low=2, high=1024),
-            "weight_decay": _weight(0.1, "Decoupled decay of the networks' weights."),
+            "weight_decay": _weight(1.0, "Decoupled decay of the networks' weights."),
         },
         latent="quantised",
-        paper={"arch": "style", "steps": 200_000, "batch_size": 128, "lr": 1e-3},
+        paper={"arch": "style", "steps": 200_000, "batch_size": 128, "lr": 1e-3, "weight_decay": 0.1},
         fast={"warm_up": 0.0},
     ),
     "lsbd-vae": Method(
@@ -106,7 +109,7 @@ METHODS: dict[str, Method] = {
         latent="circular",
         batches="shifts",
         paper={"steps": 61_500, "batch_size": 50, "lr": 1e-3, "likelihood": "gaussian"},
-        fast={"warm_up": 0.0, "arch": "burgess", "steps": 3000},
+        fast={"warm_up": 0.0, "arch": "burgess", "steps": 3000, "batch_size": 32},
     ),
 }
 

@@ -21,7 +21,7 @@ PAPER: dict[str, Any] = {
 }
 FAST: dict[str, Any] = {
     "arch": "broadcast",
-    "steps": 16_000,
+    "steps": 14_000,
     "batch_size": 64,
     "lr": 2e-3,
     "optimiser": "muon",
@@ -45,7 +45,7 @@ def resolve(config: Config, items: int, shape: tuple[int, ...], factor_count: in
     """Fill in the open settings for `items` training items, and refuse those that cannot work together."""
     entry = config.entry
     if config.recipe == "paper":
-        chosen = PAPER | dict(entry.paper)
+        chosen = PAPER | {name: value for name, value in entry.paper.items() if name not in entry.options}
     else:
         chosen = FAST | dict(entry.fast)
         chosen["steps"] = min(chosen["steps"], fast_steps(items))

@@ -79,7 +79,8 @@ class Config(DataOptions):
         for name in values.keys() & METHOD_OPTIONS.keys() - own.keys():
             users = ", ".join(key for key, entry in METHODS.items() if name in entry.options)
             raise DisvaeError(f"{flag(name)} does not apply to {method}. It is an option of {users}.")
-        method_options = {name: values.pop(name, entry.default) for name, entry in own.items()}
+        published = METHODS[method].paper if values.get("recipe") == "paper" else {}
+        method_options = {name: values.pop(name, published.get(name, entry.default)) for name, entry in own.items()}
         return cls(**values, method_options=method_options)
 
 
