@@ -157,6 +157,8 @@ def test_flags_beat_yaml_and_the_saved_config_repeats_the_run(files, disvae, tmp
         ("--steps 0", "at least 1"),
         ("--method beta-tcvae --batch-size 1", "at least 2"),
         ("--method qlae --alignments 3", "only Gaussian"),
+        ("--recipe paper --alignments 3", "needs --recipe fast"),
+        ("--rings cut --alignments 0", "no --alignments"),
         ("--method ada-gvae", "--pairs"),
         ("--method lsbd-vae", "known transformations"),
         ("--arch mlp --image-size 400", "too large"),

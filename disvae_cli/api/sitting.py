@@ -21,7 +21,7 @@ from disvae_cli.config.errors import DisvaeError, JobError, notes
 from disvae_cli.config.run import Config
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.load import load_dataset
-from disvae_cli.records.codes import COLLAPSE_ADVICE
+from disvae_cli.records.codes import ACTIVE_KL, COLLAPSE_ADVICE
 from disvae_cli.store import run_folder
 from disvae_cli.store.checkpoint import write_checkpoint
 from disvae_cli.training.inference import Progress
@@ -29,7 +29,7 @@ from disvae_cli.training.runtime import Runtime, training_runtime
 from disvae_cli.training.samplers import split_rows
 from disvae_cli.training.trainer import Trainer
 
-STATUS_SECONDS, ACTIVE_KL = 0.2, 0.05
+STATUS_SECONDS = 0.2
 
 
 def sit(
@@ -121,7 +121,9 @@ def _status(trainer: Trainer, speed: float) -> Status:
     recent = trainer.history.recent()
     kl = recent.pop("kl_per_latent", None)
     terms = {name: float(value) for name, value in recent.items()}
-    return Status(trainer.step, trainer.config.steps, terms, None if kl is None else int((kl > ACTIVE_KL).sum()), speed)
+    return Status(
+        trainer.step, trainer.config.steps, terms, None if kl is None else int((kl >= ACTIVE_KL).sum()), speed
+    )
 
 
 def _snapshot(trainer: Trainer, blank: Run, seconds: float) -> Run:

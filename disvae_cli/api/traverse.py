@@ -28,7 +28,6 @@ STEPS, CIRCLE_STEPS = 9, 8
 ANIMATED_STEPS, ANIMATED_ITEMS, LOOP_SECONDS = 20, 5, 3.0
 USUAL_LEVELS = 16  # a quantised latent with up to this many shows them all
 USUAL_LATENTS = 32
-LEAST_LABELLED_KL = 0.1  # below this a latent's mean may follow a factor, but noise hides it from the decoder
 COVERED_PERCENTILES = (1, 99)
 PRIOR_RANGE = (-2.0, 2.0)  # for an inactive latent, on which the data covers next to nothing
 MOST_CELLS, MOST_VALUES = 8192, 1 << 27
@@ -128,14 +127,13 @@ def _choose_latents(
     """Those to sweep, and the rest."""
     sample = run.sample
     kl, variance, active = sample.kl(), sample.variance(), sample.active()
-    heard = active if kl is None else active & (kl >= LEAST_LABELLED_KL)
     known = {
         str(index): Swept(
             index,
             None if kl is None else float(kl[index]),
             float(variance[index]),
             bool(active[index]),
-            evaluation.best_factor(index) if evaluation and heard[index] else None,
+            evaluation.best_factor(index) if evaluation and active[index] else None,
         )
         for index in sample.order().tolist()
     }

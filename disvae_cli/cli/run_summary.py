@@ -22,8 +22,9 @@ def show(run: "Run") -> None:
         "data": f"{config.data}\n{facts.items:,} items, {run.preprocessing.describe()}",
         "model": f"{config.arch}, {config.latents} latents, {summary['parameters']:,} weights, {config.likelihood}",
         "steps": f"{run.step:,}{unfinished}, batch {config.batch_size}{processes}, seed {config.seed}",
-        "optimiser": f"{config.optimiser}, lr {config.lr:g} ({config.lr_schedule}), warm-up {config.warm_up:g}, "
-        f"{config.alignments} alignments",
+        "optimiser": f"{config.optimiser}, lr {config.lr:g}, {config.lr_schedule}",
+        "recipe": f"{config.recipe}: warm-up {config.warm_up:g}, "
+        f"alignments {config.alignments}" + (f", rings {config.rings}" if config.alignments else ""),
         "time": f"{facts.seconds:.1f} s on {facts.device} {facts.precision}, "
         f"{summary['steps_per_second']:.0f} steps a second",
     }

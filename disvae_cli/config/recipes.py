@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.option import flag
 from disvae_cli.config.run import Config
 
 # Locatello et al. (2019), with none of our additions.
@@ -30,6 +31,7 @@ FAST: dict[str, Any] = {
     "alignments": 20,
     "rings": "cut",
 }
+OUR_ADDITIONS = ("optimiser", "lr_schedule", "warm_up", "alignments", "rings")
 DEFAULT_LATENTS = 10
 
 # These bound the size of a model, at about 250 million weights, and of a batch.
@@ -78,6 +80,9 @@ def check(config: Config, shape: tuple[int, ...]) -> None:
         raise DisvaeError(f"--batch-size can be at most {MAX_BATCH_VALUES // values:,} for items of this size.")
     if entry.largest_batch is not None and config.batch_size > entry.largest_batch:
         raise DisvaeError(f"{config.method} compares all items of a batch: keep --batch-size to {entry.largest_batch}.")
+    for name in OUR_ADDITIONS:
+        if config.recipe == "paper" and (value := getattr(config, name)) != PAPER[name]:
+            raise DisvaeError(f"{flag(name)} {value} is no part of the published protocol. It needs --recipe fast.")
     if is_table and config.arch != "mlp":
         raise DisvaeError(f"--arch {config.arch} is for images. A table needs --arch mlp.")
     if is_table and config.likelihood == "bernoulli":

@@ -4,13 +4,13 @@ import numpy as np
 
 from disvae_cli.metrics.result import Result, Undefined, need_two
 from disvae_cli.metrics.sample import on_a_line
-from disvae_cli.records.codes import Encoded
+from disvae_cli.records.codes import ACTIVE_VARIANCE, Encoded
 
 KL_SPLIT_DRAWS = 2000
 
 
 def active_units(encoded: Encoded, rng: np.random.Generator) -> Result:
-    return Result({"active_units": int(encoded.active().sum())})
+    return Result({"active_units": int((encoded.variance() > ACTIVE_VARIANCE).sum())})
 
 
 def gaussian_tc(encoded: Encoded, rng: np.random.Generator) -> Result:

@@ -9,6 +9,8 @@ import numpy as np
 LatentKind = Literal["gaussian", "quantised", "circular"]
 
 ACTIVE_VARIANCE = 0.01
+# Below this KL a mean may still follow a factor, but the posterior's noise hides it from the decoder.
+ACTIVE_KL = 0.1
 COLLAPSE_ADVICE = (
     "Every latent has collapsed: the model ignores its input. "
     "Train for more --steps, or with a weaker penalty (such as a lower --beta)."
@@ -37,7 +39,9 @@ class Encoded:
         return self.mean.var(0, dtype=np.float64)
 
     def active(self) -> np.ndarray:
-        return self.variance() > ACTIVE_VARIANCE
+        """Which latents the model makes use of."""
+        kl = self.kl()
+        return (self.variance() > ACTIVE_VARIANCE) & (True if kl is None else kl >= ACTIVE_KL)
 
     def order(self) -> np.ndarray:
         """Latent indices, the most informative first."""

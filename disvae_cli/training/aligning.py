@@ -5,16 +5,16 @@ import numpy as np
 from disvae_cli.core.model import Model
 from disvae_cli.metrics.alignment import aligning_rotation
 from disvae_cli.metrics.rings import find_rings
-from disvae_cli.records.codes import Encoded
+from disvae_cli.records.codes import ACTIVE_VARIANCE, Encoded
 from disvae_cli.training.runtime import Runtime
 
 
 def align_model(model: Model, codes: Encoded, runtime: Runtime, may_cut: bool) -> None:
-    """Rotate the axes, then cut any rings. Latents that are inactive, or already polar, stay as they are."""
+    """Rotate the axes, then cut any rings. Latents that hardly vary, or already polar, stay as they are."""
     assert codes.logvar is not None
     # Codes that are not finite are left to the next update, which reports the divergence.
     if np.isfinite(codes.mean).all() and codes.logvar.max() < 80:
-        means = codes.mean * (codes.active() & model.straight_latents().numpy())
+        means = codes.mean * ((codes.variance() > ACTIVE_VARIANCE) & model.straight_latents().numpy())
         rotation = aligning_rotation(means, sweeps=1).astype(np.float32)
         model.rotate(runtime.tensor(rotation))
         for ring in find_rings(means @ rotation.T, rotation**2 @ np.exp(codes.logvar).mean(0)) if may_cut else ():
