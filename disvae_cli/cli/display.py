@@ -64,12 +64,15 @@ def progress(label: str) -> Iterator[Callable[..., None]]:
     """Yield `update(done, total, detail="")`: a bar on a terminal, and a plain line now and then elsewhere."""
     if not sys.stderr.isatty():
         last_line = time.monotonic()
+        first: dict[int, tuple[float, int]] = {}  # by total: when, and how far on, a stage first reported
 
         def print_line(done: int, total: int, detail: str = "") -> None:
             nonlocal last_line
-            if time.monotonic() - last_line >= PLAIN_LINE_SECONDS:
-                last_line = time.monotonic()
-                say(f"{label} {done:,}/{total:,}  {detail}".rstrip())
+            now = time.monotonic()
+            started, done_then = first.setdefault(total, (now, done))
+            if now - last_line >= PLAIN_LINE_SECONDS and done > done_then:
+                last_line, left = now, round((now - started) * (total - done) / (done - done_then))
+                say(f"{label} {done:,}/{total:,}  {left // 60}:{left % 60:02} left  {detail}".rstrip())
 
         yield print_line
         return

@@ -1,7 +1,7 @@
 """`disvae train`."""
 
 import os
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -31,8 +31,7 @@ def command(
 
     leads = os.environ.get("RANK", "0") == "0"
     try:
-        with ExitStack() as stack:
-            update = stack.enter_context(display.progress("Training")) if leads else lambda *_: None
+        with display.progress("Training") if leads else nullcontext(lambda *_: None) as update:
             run = train(
                 out=out,
                 config=config,
@@ -61,5 +60,4 @@ def _detail(status: "Status") -> str:
     parts = [f"{name} {value:.4g}" for name, value in status.terms.items() if not name.endswith("_weighted")]
     if status.active_latents is not None:
         parts.append(f"{status.active_latents} active")
-    left = round((status.steps - status.step) / status.steps_per_second)
-    return "  ".join([*parts, f"{status.steps_per_second:.0f} steps/s", f"{left // 60}:{left % 60:02} left"])
+    return "  ".join([*parts, f"{status.steps_per_second:.0f} steps/s"])
