@@ -38,7 +38,7 @@ def align(
         if output is not None:
             raise DisvaeError("An array has no ids to write. Leave out `output`, and use the codes that are returned.")
         return _aligned(checked_codes(source, None, "gaussian", "The array"), None)
-    path = None if output is None else checked_file(output, (*HDF5_SUFFIXES, ".csv"), force, [source])
+    path = None if output is None else checked_file(output, (*HDF5_SUFFIXES, ".csv"), force, [Path(source)])
     latents = read_latents(source)
     result = _aligned(latents.encoded, path)
     if path is not None:

@@ -106,7 +106,7 @@ class Model(nn.Module):
         assert self.rings is not None
         (first, second), size, entry = latents, self.latent.size, self.decoder.entry
         self.head.bias[[first, second]] -= centre
-        entry.bias += entry.weight[:, [first, second]] @ centre
+        entry.bias.add_(entry.weight[:, [first, second]] @ centre)
         rotation, cos, sin = torch.eye(size, device=centre.device), -math.cos(direction), -math.sin(direction)
         rotation[[first, first, second, second], [first, second, first, second]] = centre.new_tensor(
             [cos, sin, -sin, cos]

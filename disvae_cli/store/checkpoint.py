@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.store.hdf5_input import plain_arrays
+from disvae_cli.store.hdf5_input import check_version, plain_arrays
 from disvae_cli.store.hdf5_output import new_hdf5
 
 FORMAT, VERSION = "disvae checkpoint", 1
@@ -59,8 +59,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         with h5py.File(path, "r", locking=False) as file:
             if not _is_ours(file):
                 raise DisvaeError(f"{path} is an HDF5 file, but not a disvae checkpoint. Give a run folder.")
-            if (version := int(file.attrs["format_version"])) > VERSION:
-                raise DisvaeError(f"{path} has format version {version}, from a newer disvae. Upgrade to open it.")
+            check_version(path, file, VERSION)
             arrays = plain_arrays(file)
             text = arrays.pop("header")
             if checksum(text) != file.attrs["header_checksum"]:

@@ -1,9 +1,18 @@
 """Reads disvae's own HDF5 files, trusting nothing in them."""
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 
+from disvae_cli.config.errors import DisvaeError
+
 MAX_DATASETS = 10_000
+
+
+def check_version(path: Path, file: h5py.File, newest: int) -> None:
+    if (version := int(file.attrs["format_version"])) > newest:
+        raise DisvaeError(f"{path} has format version {version}, from a newer disvae. Upgrade to open it.")
 
 
 def plain_arrays(file: h5py.File) -> dict[str, np.ndarray]:

@@ -8,7 +8,7 @@ import h5py
 
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.records.scores import Evaluation
-from disvae_cli.store.hdf5_input import plain_arrays
+from disvae_cli.store.hdf5_input import check_version, plain_arrays
 from disvae_cli.store.hdf5_output import new_hdf5
 
 SCORES_FILE = "scores.h5"  # its name in a run folder
@@ -31,8 +31,7 @@ def read_scores(path: Path) -> Evaluation:
         with h5py.File(path, "r", locking=False) as file:
             if file.attrs["format"] != FORMAT:
                 raise ValueError("another format")
-            if file.attrs["format_version"] > VERSION:
-                raise DisvaeError(f"{path} was written by a newer disvae. Upgrade, or run `disvae evaluate` again.")
+            check_version(path, file, VERSION)
             arrays = plain_arrays(file)
             fields = {name: json.loads(file.attrs[name]) for name in _DETAILS}
             fields |= {name: tuple(fields[name]) for name in ("factor_names", "notes")}
