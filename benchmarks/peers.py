@@ -53,7 +53,7 @@ def main() -> None:
                 "disvae, recipe fast": ours,
             }
             compare("Training steps a second", contenders, "pythae" if "pythae" in peers else "plain", given.rounds)
-        disvae_training(grid, run, 600, "--device", "cpu", "--arch", "burgess")
+        disvae_training(grid, run, 600, "--device", "cpu", "--arch", "burgess", "--rings", "keep")
         if "encode" in given.jobs:
             contenders = {
                 "plain": partial(contender, "plain_encoding", grid),

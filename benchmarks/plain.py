@@ -32,7 +32,9 @@ class PlainVAE(nn.Module):
     @torch.no_grad()
     def copy_from(self, model: Model) -> "PlainVAE":
         """Take the weights of disvae's Burgess model, which orders the 512 features by cell and not by channel."""
-        for mine, theirs in zip(self.parameters(), model.parameters(), strict=True):
+        for mine, theirs in zip(
+            self.parameters(), [*model.encoder.parameters(), *model.decoder.parameters()], strict=True
+        ):
             mine.copy_(theirs)
         order = torch.arange(512).view(16, 32).T.flatten()
         into, out_of = self.encoder[9], self.decoder[4]

@@ -16,7 +16,6 @@ Options = dict[str, Any]
 
 ABLATIONS: dict[str, Options] = {
     "the whole recipe": {},
-    "--precision fp32": {"precision": "fp32"},
     "--rings keep": {"rings": "keep"},
     "--alignments 0": {"alignments": 0},
     "--warm-up 0": {"warm_up": 0},

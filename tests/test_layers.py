@@ -62,6 +62,16 @@ def model_of(arch, shape):
     return model
 
 
+@pytest.mark.parametrize("shape", [(28, 28, 1), (64, 78, 3)])
+@pytest.mark.parametrize("arch", ["burgess", "broadcast"])
+def test_encoding_without_gradients_gives_the_training_codes(arch, shape):
+    model, items = model_of(arch, shape), torch.randint(256, (5, *shape), dtype=torch.uint8)
+    choose_runtime("cpu").place(model, model)
+    with torch.inference_mode():
+        fused = model.posterior(items).code
+    torch.testing.assert_close(fused, model.posterior(items).code)
+
+
 def test_the_burgess_network_has_the_published_size():
     assert sum(weight.numel() for weight in model_of("burgess", (64, 64, 1)).parameters()) == 502_005
 

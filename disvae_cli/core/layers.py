@@ -1,5 +1,6 @@
 """Layers with the plain ones' parameters. They keep float32 weights and compute in the precision of their input."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -29,6 +30,29 @@ class Precise(nn.Linear):
 class Conv(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         return self._conv_forward(x, *_cast(self, x))
+
+
+class Stack(nn.Sequential):
+    """Where no gradient is needed, oneDNN applies a ReLU inside the convolution before it, which saves a pass."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if torch.is_grad_enabled() or not (x.is_cpu and x.dtype == torch.bfloat16 and cpu_has_bf16()):
+            return super().forward(x)
+        layers = list(self)
+        while layers:
+            layer = layers.pop(0)
+            if isinstance(layer, Conv) and layers and isinstance(layers[0], nn.ReLU):
+                geometry = layer.padding, layer.stride, layer.dilation, layer.groups
+                x = torch.ops.mkldnn._convolution_pointwise(x, *_cast(layer, x), *geometry, "relu", [], "")
+                del layers[0]
+            else:
+                x = layer(x)
+        return x
+
+
+@cache
+def cpu_has_bf16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
 class Upsample(nn.ConvTranspose2d):

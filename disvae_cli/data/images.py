@@ -12,9 +12,10 @@ import numpy as np
 from disvae_cli.config.data_options import IN_MEMORY, DataOptions
 from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.data.cache import Entry, digest, open_entry
-from disvae_cli.data.dataset import Dataset, Progress
+from disvae_cli.data.dataset import Dataset, Items, Progress
 from disvae_cli.data.labels import examples
 from disvae_cli.data.limits import MOST_CHANNELS, MOST_IMAGE_PIXELS, MOST_ITEM_BYTES, MOST_ITEMS
+from disvae_cli.data.mapped import mapped_items
 from disvae_cli.data.pixels import USUAL_RANGES, Extent, Ranges, Scaler, choose_ranges, report_ranges
 from disvae_cli.data.resizing import check_channels, default_size, fit, parse_size
 from disvae_cli.records.factors import Factors
@@ -103,6 +104,7 @@ def load_images(
     source: ImageSource, options: DataOptions, trained: Preprocessing | None, progress: Progress
 ) -> Dataset:
     known = trained.pixel_ranges if trained else ()
+    items: Items
     if source.path is None:
         form = trained or image_form(source.suggest_shape(), options)
         items = np.empty((source.count, *form.shape), np.uint8)
@@ -207,7 +209,7 @@ def _through_cache(
     known: tuple[PixelRange, ...],
     skip: bool,
     progress: Progress,
-) -> tuple[np.ndarray, _Outcome, dict[str, Extent]]:
+) -> tuple[Items, _Outcome, dict[str, Extent]]:
     def name_for(ranges: Ranges) -> str:
         return digest(source.part, tuple(form.shape), form.resize, sorted((USUAL_RANGES | ranges).items()))
 
@@ -232,8 +234,7 @@ def _through_cache(
     outcome, seen = _settle_scale(fill, seen, known)
     if outcome.unreadable and not skip:
         raise _refusal(outcome.unreadable[0][1])
-    mapped = np.memmap(entry.path(name_for(choose_ranges(seen, known))), np.uint8, "r")
-    return np.asarray(mapped).reshape(-1, *form.shape), outcome, seen
+    return mapped_items(entry.path(name_for(choose_ranges(seen, known))), form.shape), outcome, seen
 
 
 def _refusal(reason: str) -> DisvaeError:

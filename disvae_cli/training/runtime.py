@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.core.layers import cpu_has_bf16
 from disvae_cli.core.model import Model
 
 
@@ -100,7 +101,7 @@ def _has_bf16(device: str) -> bool:
     """Without instructions for it, bf16 is many times slower than float32."""
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return device == "cpu" and cpu_has_bf16()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from disvae_cli.core.layers import Conv, Precise, tiles_to_pixels
+from disvae_cli.core.layers import Conv, Precise, Stack, tiles_to_pixels
 from disvae_cli.core.networks.parts import (
     Decoder,
     FlattenCells,
@@ -50,7 +50,7 @@ class BroadcastDecoder(Decoder):
 def broadcast(shape: Shape, in_width: int, out_width: int) -> Networks:
     halvings = min(halvings_to(GRID_SIDE, shape), MOST_HALVINGS)
     grid, patch = Grid(shape, halvings + 1), 2 ** (halvings - 1)
-    encoder = nn.Sequential(
+    encoder = Stack(
         Planes(grid),
         Conv(grid.channels, ENCODER_CHANNELS, patch, patch),
         relu(),

@@ -8,7 +8,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from disvae_cli.core.layers import Conv, Precise, Upsample
+from disvae_cli.core.layers import Conv, Precise, Stack, Upsample
 from disvae_cli.core.networks.parts import (
     Decoder,
     FlattenCells,
@@ -40,7 +40,7 @@ class UpsamplingDecoder(Decoder):
 def _build(shape: Shape, in_width: int, out_width: int, inner: list[int], hidden: list[int]) -> Networks:
     halvings = halvings_to(4, shape)
     grid, channels = Grid(shape, halvings), ([32] * halvings + inner)[-halvings:]
-    encoder = nn.Sequential(
+    encoder = Stack(
         Planes(grid),
         *activated([Conv(*pair, 4, 2, 1) for pair in pairwise([grid.channels, *channels])]),
         FlattenCells(),
