@@ -15,9 +15,9 @@ from disvae_cli import train
 STEPS, ROUNDS = 10_000, 3
 
 
-def disvae_training(grid: Path, **options: object) -> float:
+def disvae_training(grid: Path, steps: int = STEPS, **options: object) -> float:
     """Steps a second over a whole run, the capture and the checkpoints included."""
-    run = train(data=grid, steps=STEPS, lr=LR, device="cuda", out=grid.with_name("run"), force=True, **options)
+    run = train(data=grid, steps=steps, lr=LR, device="cuda", out=grid.with_name("run"), force=True, **options)
     return run.summary()["steps_per_second"]
 
 
@@ -32,7 +32,8 @@ def main() -> None:
         write_grid(grid)
         contenders = {
             "plain": partial(plain_training, str(grid), "800", "cuda"),
-            "disvae": partial(disvae_training, grid, arch="burgess", recipe="paper"),
+            "disvae": partial(disvae_training, grid, arch="burgess", recipe="paper", steps=1500),
+            "disvae --cuda-graph": partial(disvae_training, grid, arch="burgess", recipe="paper", cuda_graph=True),
         }
         compare("Training steps a second", contenders, "plain", ROUNDS)
 

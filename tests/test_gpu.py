@@ -12,7 +12,7 @@ from tests.support import assert_same_run, interrupted
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
-SHORT = {"data": "square", "steps": 150, "batch_size": 16, "device": "cuda"}
+SHORT = {"data": "square", "steps": 150, "batch_size": 16, "device": "cuda", "cuda_graph": True}
 
 
 def options_for(method):
@@ -24,13 +24,12 @@ def test_graph_eager_and_resumed_runs_are_the_same(method, tmp_path, monkeypatch
     graphed = train(out=tmp_path / "graphed", **options_for(method))
     interrupted(tmp_path / "resumed", monkeypatch, at_step=50, **options_for(method))
     assert_same_run(train(resume=tmp_path / "resumed"), graphed)
-    monkeypatch.setattr("disvae_cli.training.step.graphed_step", lambda step, *_: step)
-    assert_same_run(train(out=tmp_path / "eager", **options_for(method)), graphed)
+    assert_same_run(train(out=tmp_path / "eager", **options_for(method) | {"cuda_graph": False}), graphed)
 
 
 def test_schedules_advance_and_noise_differs_between_replays(tmp_path):
     same_image = np.full((4, 16, 16), 100, np.uint8)
-    history = train(data=same_image, steps=50, lr=0, device="cuda", out=tmp_path).history
+    history = train(data=same_image, steps=50, lr=0, device="cuda", cuda_graph=True, out=tmp_path).history
     assert (history["kl_weight"][0], history["kl_weight"][-1]) == (1, 4)
     assert len(set(history["reconstruction"])) > 45
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from disvae_cli.api.run import Run
 
 # What may differ from one sitting of a run to the next. Files may move, since their content is checked instead.
-RESUMABLE = {"steps", "checkpoint_every", "device", "precision", "data", "factors", "pairs"}
+RESUMABLE = {"steps", "checkpoint_every", "device", "precision", "cuda_graph", "data", "factors", "pairs"}
 
 
 @dataclass(frozen=True)

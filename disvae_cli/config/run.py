@@ -53,6 +53,7 @@ class Config(DataOptions):
         choices=("auto", "fp32", "bf16"),
         **_HARDWARE,
     )
+    cuda_graph: bool = option(bool, False, "On one CUDA device, replay each step as a graph. Untried.", **_HARDWARE)
     method_options: Mapping[str, Any] = field(default_factory=dict)
 
     @property

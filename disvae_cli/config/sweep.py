@@ -17,7 +17,7 @@ from disvae_cli.config.run import TRAIN_OPTIONS, Config
 DEFAULT_SEEDS, MOST_RUNS = 3, 10_000
 PATH_OPTIONS = ("data", "factors", "pairs")
 # These say how a run is carried out, not which run it is, so there is nothing to compare.
-INCIDENTAL = ("device", "checkpoint_every")
+INCIDENTAL = ("device", "cuda_graph", "checkpoint_every")
 
 _option = partial(option, panel="Slurm")
 

@@ -1,10 +1,11 @@
-"""One update: forward, backward and optimiser. On a GPU the whole of it is replayed as one CUDA graph."""
+"""One update: forward, backward and optimiser. On a GPU the whole of it can be replayed as one CUDA graph."""
 
 from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
 
+from disvae_cli.config.errors import notes
 from disvae_cli.core.objective import Batch, Objective
 from disvae_cli.training.feed import Inputs
 from disvae_cli.training.optimiser import Optimiser
@@ -50,10 +51,12 @@ def graphed_step(step: Step, example: Inputs, state: Iterable[Tensor]) -> Step:
     return replay
 
 
-def make_step(objective: Objective, optimiser: Optimiser, runtime: Runtime, example: Inputs) -> Step:
+def make_step(objective: Objective, optimiser: Optimiser, runtime: Runtime, example: Inputs, graph: bool) -> Step:
+    if graph and (runtime.device.type != "cuda" or runtime.world_size > 1):
+        notes.warning("--cuda-graph needs one process on a CUDA device, so this sitting does without it.")
     if runtime.world_size > 1:
         return eager_step(nn.parallel.DistributedDataParallel(objective, broadcast_buffers=False), optimiser)
     step = eager_step(objective, optimiser)
-    if runtime.device.type == "cuda":
+    if graph and runtime.device.type == "cuda":
         return graphed_step(step, example, [*objective.state_dict().values(), *optimiser.state.values()])
     return step

@@ -59,7 +59,7 @@ class Trainer:
     def run(self, stop: Callable[[], bool]) -> Iterator[bool]:
         """Train to the end, or until told to stop. Yields whenever the logs are read: True if it is time to save."""
         config, runtime = self.config, self.runtime
-        update = make_step(self.objective, self.optimiser, runtime, self._feed.begin(self.step))
+        update = make_step(self.objective, self.optimiser, runtime, self._feed.begin(self.step), config.cuda_graph)
         align_at = alignment_steps(config)
         measure_at = {math.ceil(config.steps * (n + 1) / HOLDOUT_POINTS) for n in range(HOLDOUT_POINTS)}
         # Reading a number makes a GPU, or the other processes, wait.
