@@ -62,7 +62,7 @@ def test_foreign_and_newer_files_are_named_as_such(copy, disvae):
     assert "not a disvae checkpoint" in disvae("info", copy, status=2).err
 
 
-@pytest.mark.parametrize("trick", ["link", "soft link", "storage", "virtual", "huge", "huge chunked"])
+@pytest.mark.parametrize("trick", ["link", "soft link", "loop", "storage", "virtual", "huge", "huge chunked"])
 def test_a_checkpoint_cannot_reach_other_files_or_claim_memory(trick, original, copy, disvae):
     name = "model/encoder.1.bias"
     with h5py.File(copy, "r+") as file:
@@ -71,6 +71,8 @@ def test_a_checkpoint_cannot_reach_other_files_or_claim_memory(trick, original, 
             file[name] = h5py.ExternalLink(str(original.path), name)
         elif trick == "soft link":
             file[name] = h5py.SoftLink("/model/encoder.3.bias")
+        elif trick == "loop":
+            file[name] = file["model"]
         elif trick == "storage":
             file.create_dataset(name, (128,), "f4", external=[(str(original.path), 0, 512)])
         elif trick == "virtual":

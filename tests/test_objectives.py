@@ -55,6 +55,8 @@ def with_head(objective, head):
 @pytest.mark.parametrize("method", METHODS)
 def test_logged_terms_add_up_to_the_loss_and_reach_every_weight(method):
     objective, batch = make(method), batch_for(method)
+    if objective.model.rings is not None:
+        objective.model.cut_ring((0, 1), torch.zeros(2), direction=0.0, radius=1.0, spread=0.5)
     values = logged(objective, batch)
     terms = objective.loss(batch).terms
     assert sum(values.get(f"{name}_weighted", values[name]) for name in terms) == pytest.approx(values["loss"])

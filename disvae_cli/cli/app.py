@@ -87,7 +87,8 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     keep_freed_memory()
     gc.set_threshold(500_000)  # the big imports make many objects and no garbage
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    for stop in (signal.SIGINT, signal.SIGTERM):  # either one unwinds, so that scratch files are removed
+        signal.signal(stop, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

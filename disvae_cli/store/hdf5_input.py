@@ -7,7 +7,7 @@ import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
 
-MAX_DATASETS = 10_000
+MAX_ENTRIES = 2000
 
 
 def check_version(path: Path, file: h5py.File, newest: int) -> None:
@@ -17,15 +17,17 @@ def check_version(path: Path, file: h5py.File, newest: int) -> None:
 
 def plain_arrays(file: h5py.File) -> dict[str, np.ndarray]:
     """Every dataset, provided that all are stored plainly in this file: together they cannot outgrow it."""
-    links: dict[str, object] = {}
-    file.visititems_links(links.__setitem__)
-    if len(links) > MAX_DATASETS or not all(isinstance(link, h5py.HardLink) for link in links.values()):
-        raise ValueError("it holds links, or too many entries")
-    arrays, room = {}, file.id.get_filesize()
-    for name in links:
-        if isinstance(dataset := file[name], h5py.Dataset):
-            room -= dataset.nbytes
-            if room < 0 or dataset.chunks or dataset.external or dataset.is_virtual or dataset.dtype.kind not in "fiS":
-                raise ValueError(f"'{name}' is not a plain array")
-            arrays[name] = dataset[...]
+    arrays, room, groups, seen = {}, file.id.get_filesize(), [("", file)], 0
+    for prefix, group in groups:  # which grows as groups are found
+        for name in group:
+            seen += 1
+            if seen > MAX_ENTRIES or not isinstance(group.get(name, getlink=True), h5py.HardLink):
+                raise ValueError("it holds links, or too many entries")
+            if isinstance(entry := group[name], h5py.Group):
+                groups.append((f"{prefix}{name}/", entry))
+                continue
+            room -= entry.nbytes
+            if room < 0 or entry.chunks or entry.external or entry.is_virtual or entry.dtype.kind not in "fiS":
+                raise ValueError(f"'{prefix}{name}' is not a plain array")
+            arrays[prefix + name] = entry[...]
     return arrays
