@@ -94,12 +94,14 @@ def disent_training(path: str, steps: str) -> float:
     _import_disent()
     import lightning
     from disent.frameworks.vae import BetaVae
-    from disent.model import AutoEncoder
-    from disent.model.ae import DecoderConv64, EncoderConv64
+    from disent.model import AutoEncoder, DisentDecoder, DisentEncoder
 
-    images, shape = _images(path, int(steps) * BATCH), (1, 64, 64)
+    images, shape, plain = _images(path, int(steps) * BATCH), (1, 64, 64), PlainVAE()
+    encoder, decoder = DisentEncoder(shape, LATENTS, z_multiplier=2), DisentDecoder(shape, LATENTS)
+    encoder.layers, encoder.encode = plain.encoder, plain.encoder.forward
+    decoder.layers, decoder.decode = plain.decoder, plain.decoder.forward
     model = BetaVae(
-        AutoEncoder(EncoderConv64(shape, LATENTS, z_multiplier=2), DecoderConv64(shape, LATENTS)),
+        AutoEncoder(encoder, decoder),
         cfg=BetaVae.cfg(optimizer_kwargs={"lr": LR}, recon_loss="bce", loss_reduction="mean_sum", beta=BETA),
     )
     loader = torch.utils.data.DataLoader(_disent_data(images, (len(images),)), BATCH, shuffle=True)

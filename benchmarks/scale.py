@@ -1,6 +1,6 @@
 """Large inputs through the real `disvae` command: training from a big HDF5 file, and encoding many files.
 
-    python benchmarks/scale.py [--gigabytes 6] [--files 100000]
+    python -m benchmarks.scale [--gigabytes 6] [--files 100000]
 
 Linux only, as it reads anonymous memory from /proc. It needs a little more free disk than --gigabytes.
 """

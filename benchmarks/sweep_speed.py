@@ -1,6 +1,6 @@
 """Times eight short runs as one sweep, and as a loop over `train` and `evaluate`. Run it on quiet cores.
 
-python benchmarks/sweep_speed.py [--steps 300] [--metrics default] [--rounds 3]
+python -m benchmarks.sweep_speed [--steps 300] [--metrics default] [--rounds 3]
 """
 
 import argparse

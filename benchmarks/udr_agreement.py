@@ -1,7 +1,7 @@
 """Prints, as a Markdown table, how well UDR's ranking of finished sweeps agrees with MIG and DCI.
 
 disvae sweep --config sample_configs/sweep_beta.yaml --data scenes --out sweeps/scenes
-python benchmarks/udr_agreement.py sweeps/scenes [more sweeps]
+python -m benchmarks.udr_agreement sweeps/scenes [more sweeps]
 """
 
 import argparse
