@@ -19,6 +19,7 @@ def show(run: "Run") -> None:
     unfinished = "" if summary["finished"] else f" of {config.steps:,} (unfinished)"
     processes = f" x {facts.world_size} processes" if facts.world_size > 1 else ""
     rows = {
+        "method": config.entry.summary,
         "data": f"{config.data}\n{facts.items:,} items, {run.preprocessing.describe()}",
         "model": f"{config.arch}, {config.latents} latents, {summary['parameters']:,} weights, {config.likelihood}",
         "steps": f"{run.step:,}{unfinished}, batch {config.batch_size}{processes}, seed {config.seed}",

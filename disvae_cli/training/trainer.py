@@ -1,7 +1,6 @@
 """The one training loop, and the state that lets it stop and continue bit for bit."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
@@ -34,10 +33,10 @@ class Trainer:
     """Build and run it inside `runtime.repeatable(config.seed)`."""
 
     def __init__(self, config: Config, dataset: Dataset, rows: np.ndarray, held: np.ndarray, runtime: Runtime) -> None:
-        self.config, self.runtime, self.step, self.alignment_seconds = config, runtime, 0, 0.0
+        self.config, self.runtime, self.step = config, runtime, 0
         shape = dataset.preprocessing.shape
         self._sample_size = max(FEWEST_SAMPLE_ITEMS, min(SAMPLE_ITEMS, SAMPLE_VALUES // math.prod(shape)))
-        self.sample_rows, self._held = self._sample(rows, 0), self._sample(held, 0)
+        self.sample_rows, self._held = self._sample(rows), self._sample(held)
         self._rows, self._feed = rows, Feed(config, dataset, make_sampler(config, dataset, rows), runtime)
         self.objective = build_objective(config, shape, len(rows))
         self.model = self.objective.model
@@ -102,7 +101,7 @@ class Trainer:
         named = by_name(self.objective.logged, torch.as_tensor(total).cpu().numpy())
         return {name: float(value) for name, value in named.items() if not value.ndim}
 
-    def _sample(self, rows: np.ndarray, salt: int) -> np.ndarray:
+    def _sample(self, rows: np.ndarray, salt: int = 0) -> np.ndarray:
         return np.random.default_rng(salt).choice(rows, min(len(rows), self._sample_size), replace=False)
 
     def _record(self, unread: list[Tensor]) -> None:
@@ -121,7 +120,5 @@ class Trainer:
         return JobError(f"Training diverged at step {step:,}: {cause}. Try a lower --lr than {self.config.lr:g}.")
 
     def _align(self) -> None:
-        started = time.perf_counter()
         codes = self.encode(self._sample(self._rows, self.step))
         align_model(self.model, codes, self.runtime, may_cut=cuts_rings(self.config, self.step))
-        self.alignment_seconds += time.perf_counter() - started
