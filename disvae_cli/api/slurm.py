@@ -25,7 +25,7 @@ LONGEST_QUEUE_WAIT_SECONDS = 60
 
 def check_cluster(cluster: Cluster) -> None:
     if importlib.util.find_spec("submitit") is None:
-        raise DisvaeError("--slurm needs submitit. Install it with: pip install 'disvae-cli[slurm]'")
+        raise DisvaeError("--slurm needs submitit. Install it with: pip install submitit")
     if not all(map(shutil.which, ("sbatch", "srun", "squeue"))):
         raise DisvaeError("--slurm needs sbatch, srun and squeue, which are not on the PATH. Run it on a login node.")
     _sbatch_options(cluster)

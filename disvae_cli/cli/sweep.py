@@ -40,7 +40,7 @@ def command(
                 out=out,
                 config=config,
                 resume=resume,
-                progress=lambda done, total: update(100 * done // total, 100, f"per cent of {total // 100} runs"),
+                progress=lambda done, total: update(100 * done // total, 100, f"({total // 100} runs)"),
                 reading=lambda done, total: update(done, total, "reading the data"),
                 **options,
             )
@@ -87,7 +87,7 @@ def _show_settings(result: "SweepResult") -> None:
         for name in result.headline
     }
     counts = [f"{s.finished}" + f"/{len(s.runs)}" * (s.finished < len(s.runs)) for s in result.settings]
-    room = display.out.width - min(max(map(len, labels)), display.out.width // 3) - 8
+    room = display.out.width - min(max(map(len, labels)), display.out.width // 3) - 10
     pages: list[list[str]] = [[]]
     used = 0
     for title, cells in columns.items():
