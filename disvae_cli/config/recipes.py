@@ -40,7 +40,7 @@ MAX_SIDE, MAX_IMAGE_VALUES, MAX_MLP_VALUES, MAX_BATCH_VALUES = 4096, 1 << 22, 10
 
 def fast_steps(items: int) -> int:
     """A small set is soon learnt, and then learnt by heart, so the run grows with the root of its size."""
-    return min(FAST["steps"], max(200, 100 * round(math.sqrt(items) / 2)))
+    return max(200, 100 * round(math.sqrt(items) / 2))
 
 
 def resolve(config: Config, items: int, shape: tuple[int, ...], factor_count: int) -> Config:

@@ -10,6 +10,12 @@ from disvae_cli.config.errors import DisvaeError
 MAX_ENTRIES = 2000
 
 
+def check_format(path: Path, file: h5py.File, name: str, newest: int) -> None:
+    if file.attrs["format"] != name:
+        raise ValueError("another format")
+    check_version(path, file, newest)
+
+
 def check_version(path: Path, file: h5py.File, newest: int) -> None:
     if (version := int(file.attrs["format_version"])) > newest:
         raise DisvaeError(f"{path} has format version {version}, from a newer disvae. Upgrade to open it.")

@@ -8,7 +8,7 @@ import h5py
 
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.records.scores import Evaluation
-from disvae_cli.store.hdf5_input import check_version, plain_arrays
+from disvae_cli.store.hdf5_input import check_format, plain_arrays
 from disvae_cli.store.hdf5_output import new_hdf5
 
 SCORES_FILE = "scores.h5"  # its name in a run folder
@@ -29,9 +29,7 @@ def write_scores(path: Path, evaluation: Evaluation) -> None:
 def read_scores(path: Path) -> Evaluation:
     try:
         with h5py.File(path, "r", locking=False) as file:
-            if file.attrs["format"] != FORMAT:
-                raise ValueError("another format")
-            check_version(path, file, VERSION)
+            check_format(path, file, FORMAT, VERSION)
             arrays = plain_arrays(file)
             fields = {name: json.loads(file.attrs[name]) for name in _DETAILS}
             fields |= {name: tuple(fields[name]) for name in ("factor_names", "notes")}

@@ -10,7 +10,7 @@ import numpy as np
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.records.sweep import UDR, SweepResult, SweepRun
 from disvae_cli.store.atomic import replacing
-from disvae_cli.store.hdf5_input import check_version, plain_arrays
+from disvae_cli.store.hdf5_input import check_format, plain_arrays
 from disvae_cli.store.hdf5_output import new_hdf5
 
 SWEEP_FILE, SWEEP_CONFIG = "sweep.h5", "sweep.yaml"
@@ -48,9 +48,7 @@ def write_sweep_config(folder: Path, options: dict[str, Any]) -> None:
 def read_sweep(path: Path) -> SweepResult:
     try:
         with h5py.File(path, "r", locking=False) as file:
-            if file.attrs["format"] != FORMAT:
-                raise ValueError("another format")
-            check_version(path, file, VERSION)
+            check_format(path, file, FORMAT, VERSION)
             arrays = plain_arrays(file)
         header = json.loads(arrays["header"].item())
         runs = tuple(_run(arrays, row) for row in range(len(arrays["runs/seed"])))
