@@ -15,6 +15,9 @@ from disvae_cli import open_run, train
 from disvae_cli.store.atomic import PARTIAL
 from tests.support import assert_same_run, blobs, finish, start, wait_for
 
+# glibc fills new memory with rubbish, so that using it fails every time. Python would cache cut-off bytecode.
+FULL_DISK = {"MALLOC_PERTURB_": "165", "PYTHONDONTWRITEBYTECODE": "1"}
+
 
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
@@ -113,10 +116,41 @@ def test_a_full_disk_keeps_the_checkpoint_and_leaves_nothing_half_written(words,
         resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))
 
     run = train(data=images, steps=4, out=tmp_path / "run")
-    status, _, err = finish(start(*words.split(), cwd=tmp_path, preexec_fn=fill_disk))
+    status, _, err = finish(start(*words.split(), cwd=tmp_path, preexec_fn=fill_disk, env=os.environ | FULL_DISK))
     assert status == 1 and "Could not write" in err and "Traceback" not in err
     assert_same_run(open_run(tmp_path / "run"), run)
     assert {path.name for path in tmp_path.rglob("*") if path.is_file()} <= {"checkpoint.h5", "config.yaml", ".lock"}
+
+
+FILL_AT_EVERY_POINT = """
+import resource
+from pathlib import Path
+import numpy as np
+from disvae_cli.config.errors import JobError
+from disvae_cli.store.hdf5 import write_rows
+
+def write():
+    blocks = [{"values": np.ones((2000, 3)), "ids": ["an item's name " * 30] * 2000}] * 3
+    write_rows(Path("rows.h5"), 6000, blocks, {"/": {"format": "rows"}})
+
+write()
+whole = Path("rows.h5").read_bytes()
+for room in np.geomspace(1, len(whole) - 1, 100).astype(int).tolist():
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
+    try:
+        write()
+    except JobError as error:
+        print(error, Path("rows.h5").read_bytes() == whole)
+"""
+
+
+def test_the_disk_may_fill_at_any_point_of_an_hdf5_file(tmp_path):
+    """HDF5 reads back what it has written, and follows the addresses that it finds there."""
+    process = start("-c", FILL_AT_EVERY_POINT, program=[sys.executable], cwd=tmp_path, env=os.environ | FULL_DISK)
+    status, out, err = finish(process)
+    assert (status, err) == (0, "")
+    assert out.splitlines() == ["Could not write rows.h5: File too large. Nothing was replaced. True"] * 100
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.h5"]
 
 
 @pytest.mark.parametrize("command", ["train", "encode", "decode", "traverse", "evaluate", "align", "report"])

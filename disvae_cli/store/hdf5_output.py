@@ -12,18 +12,36 @@ from disvae_cli.store.atomic import replacing
 
 
 class _Patient(io.FileIO):
-    """Keeps a failed write from HDF5, which cannot close the file after one, and crashes the process at exit."""
+    """Keeps a failed write from HDF5, which cannot close the file after one, and crashes the process at exit.
 
-    failure: OSError | None = None
+    HDF5 reads back what it wrote and follows the addresses there, so what the disk refused is served from memory.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "w+")
+        self.failure: OSError | None = None
+        self._refused: list[tuple[int, bytes]] = []  # offset and content, oldest first
 
     def write(self, content: Any, /) -> int:
         rest = whole = memoryview(content).cast("B")
         try:
-            while rest:
+            while rest and not self.failure:
                 rest = rest[super().write(rest) :]
         except OSError as error:
             self.failure = error
+        if rest:
+            self._refused.append((self.tell(), bytes(rest)))
         return len(whole)
+
+    def readinto(self, buffer: Any, /) -> int:
+        target, start = memoryview(buffer).cast("B"), self.tell()
+        found = super().readinto(target) or 0
+        target[found:] = bytes(len(target) - found)  # h5py would leave these as it found them in memory
+        for offset, content in self._refused:
+            low, high = max(start, offset), min(start + len(target), offset + len(content))
+            if low < high:
+                target[low - start : high - start] = content[low - offset : high - offset]
+        return len(target)
 
     def truncate(self, size: int | None = None, /) -> int:
         try:
@@ -40,7 +58,7 @@ class _Patient(io.FileIO):
 @contextmanager
 def new_hdf5(path: Path, **settings: Any) -> Iterator[tuple[h5py.File, Callable[[], None]]]:
     """Yield a file that replaces `path` once whole, and a check that stops a long write early on a full disk."""
-    with replacing(path) as scratch, _Patient(scratch, "w+") as stream:
+    with replacing(path) as scratch, _Patient(scratch) as stream:
         try:
             with h5py.File(stream, "w", **settings) as file:
                 yield file, stream.check
