@@ -9,8 +9,8 @@ from joblib import Parallel, delayed
 
 from benchmarks.timing import heading, row, spread
 from disvae_cli import evaluate, train
-from disvae_cli.config.allocator import keep_freed_memory
 from disvae_cli.config.catalog import METHODS
+from disvae_cli.config.process import tune_process
 
 Options = dict[str, Any]
 
@@ -39,7 +39,7 @@ COLUMNS = {"mig": 3, "dci_disentanglement": 2, "d_lsbd": 4, "reconstruction": 1,
 
 
 def scores_of(options: Options, out: Path, real: str | None) -> dict[str, float]:
-    keep_freed_memory()
+    tune_process()
     folder = out / re.sub(r"[^\w.=]+", "-", " ".join(f"{name}={value}" for name, value in sorted(options.items())))
     run = train(resume=folder) if (folder / "checkpoint.h5").exists() else train(out=folder, force=True, **options)
     wanted = "mig,dci_disentanglement,d_lsbd,reconstruction,kl"

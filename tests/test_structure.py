@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -60,6 +61,17 @@ def test_info_and_wrong_calls_do_not_import_torch(sprites_run):
 def test_training_does_not_import_the_compiler(tmp_path):
     status, modules = imported_by("train", "--steps", 1, "--device", "cpu", "--out", tmp_path)
     assert status == 0 and "torch" in modules and "torch._dynamo" not in modules
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="torch has GNU OpenMP on Linux alone")
+@pytest.mark.parametrize(
+    ("own", "spins"), [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)]
+)
+def test_idle_threads_soon_give_up_their_core_unless_told_otherwise(own, spins, tmp_path):
+    others = {name: value for name, value in os.environ.items() if name not in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY")}
+    process = start("train", "--steps", 1, "--out", tmp_path, env=others | own | {"OMP_DISPLAY_ENV": "verbose"})
+    status, _, err = finish(process)
+    assert status == 0 and f"GOMP_SPINCOUNT = '{spins}'" in err
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -12,8 +12,8 @@ from typing import Any
 
 from disvae_cli.api.sweep_task import Task, perform
 from disvae_cli.api.sweep_workers import Finish
-from disvae_cli.config.allocator import keep_freed_memory
 from disvae_cli.config.errors import DisvaeError, JobError, notes
+from disvae_cli.config.process import tune_process
 from disvae_cli.config.sweep import Cluster
 
 LOGS = "slurm"
@@ -115,7 +115,7 @@ class _Job:
     def __call__(self, task: Task) -> str | None:
         from submitit import JobEnvironment
 
-        keep_freed_memory()
+        tune_process()
         notes.addHandler(logging.StreamHandler())
         notes.setLevel(logging.INFO)
         warning, warned = signal.Signals[f"SIG{JobEnvironment.USR_SIG}"], []

@@ -19,8 +19,8 @@ from queue import SimpleQueue
 from typing import Any
 
 from disvae_cli.api.sweep_task import Task, perform
-from disvae_cli.config.allocator import keep_freed_memory
 from disvae_cli.config.errors import DisvaeError, JobError, notes
+from disvae_cli.config.process import tune_process
 
 Report = Callable[[float], None]
 Advance = Callable[[Task, float], None]
@@ -136,7 +136,7 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
 
 def _serve(pipe: Connection) -> None:
     """The worker's life. A request to stop becomes a SIGTERM, on which training saves."""
-    keep_freed_memory()
+    tune_process()
     notes.setLevel(logging.ERROR)  # the parent has said what there is to say of the data
     queue: SimpleQueue[Callable[[Report], Any] | None] = SimpleQueue()
     stopping = threading.Event()

@@ -13,8 +13,8 @@ from typing import Annotated
 import typer
 
 from disvae_cli import __version__
-from disvae_cli.config.allocator import keep_freed_memory
 from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.process import tune_process
 
 # Each is a module of this package with a function, or a Typer group, named `command`.
 COMMANDS = ("train", "encode", "decode", "traverse", "evaluate", "align", "sweep", "report", "info", "data")
@@ -85,7 +85,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    keep_freed_memory()
+    tune_process()
     gc.set_threshold(500_000)  # the big imports make many objects and no garbage
     for stop in (signal.SIGINT, signal.SIGTERM):  # either one unwinds, so that scratch files are removed
         signal.signal(stop, signal.default_int_handler)

@@ -1,0 +1,25 @@
+"""Settings that last for a whole process, and so are made only in those that are disvae's own."""
+
+import ctypes
+import os
+import sys
+
+
+def tune_process() -> None:
+    """Call this before torch is imported."""
+    _keep_freed_memory()
+    _spin_briefly()
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing large blocks back to the system, only to fault them in again on the next step."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(mmap_threshold, 32 << 20)
+
+
+def _spin_briefly() -> None:
+    """GNU OpenMP's idle threads spin for milliseconds. On shared cores, that starves the thread that they wait for."""
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
