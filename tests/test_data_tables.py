@@ -81,6 +81,8 @@ def test_a_table_as_spreadsheets_save_it(write, way):
         ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", "line 302 has 3 cells"),
         ("a,b\n1,5,2,5\n3,5,4,5\n1,5,2,5\n", "line 2: cell 3 has no name"),
         ('a,b\n1,"1,234"\n2,"5,678"\n', "line 2, column 'b': cannot tell which mark"),
+        ("a;b\n1;987\n2;1.234\n", "line 3, column 'b': cannot tell which mark"),
+        ("a;b\n" + "1;2\n" * 300 + "2.5;1.234\n", "line 302, column 'b': cannot tell which mark"),
         ("a,b\n1,12%\n2,15%\n", "'12%' is not a number"),
         ("a,b\nkg,cm\n1,2\n3,4\n", "line 2, column 'a': 'kg' is not a number"),
         (CLEAN.replace("dog,4", '"dog,4'), "quotation mark"),
@@ -90,6 +92,14 @@ def test_a_table_as_spreadsheets_save_it(write, way):
 def test_a_table_that_cannot_be_trusted_gets_its_cause(write, text, cause):
     with pytest.raises(DisvaeError, match=cause):
         load(write(text))
+
+
+@pytest.mark.parametrize(
+    ("rows", "value"),
+    [("1;1,234", 1.234), ("1;1.234\n0.5;2", 1.234), ("1;1.234\n0,5;2", 1234), ("1;1,234\n2;?", 1.234)],
+)
+def test_three_digits_after_a_mark_follow_the_rest_of_the_file(write, rows, value):
+    assert read_sheet(write(f"a;b\n{rows}\n")).numbers("b")[0] == value
 
 
 def test_headers_that_are_missing_or_numbers(write):

@@ -19,6 +19,7 @@ from disvae_cli.data.sheet_layout import COMMA_NUMBER, POINT_NUMBER, Layout, fin
 HEAD_LINES, HEAD_CHARACTERS = 200, 4 << 20
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
 _TRUTH = {"true": "1", "false": "0"}
+_OTHER_MARK = {".": ",", ",": "."}
 # Typeset minus signs, and the spaces and apostrophes that group thousands.
 _MINUS = str.maketrans("\u2212\u2013", "--")
 _GROUPING = re.compile(r"(?<=\d)[ '\u00a0\u2009\u2019\u202f](?=\d{3}(?!\d))")
@@ -32,7 +33,7 @@ class Sheet:
     def __init__(self, path: Path, layout: Layout) -> None:
         self.path, self._layout = path, layout
         self.has_header = any(layout.header)
-        frame = self._parse(na_values=[""], decimal=layout.decimal or ".")
+        frame = self._parse(na_values=[""], decimal=layout.likely_decimal)
         self._rows = np.flatnonzero(frame.notna().any(axis=1))
         if len(self._rows) > 1 and _TOTAL.fullmatch(str(frame.iat[self._rows[-1], 0]).strip()):
             notes.warning(f"{path}, line {self.line(-1)} is a row of totals, and is left out.")
@@ -84,7 +85,7 @@ class Sheet:
                 return None
             spelled[cell] = plain
         mark = self._decimal_mark(name, {cell: plain for cell, plain in spelled.items() if plain})
-        grouping = "," if mark == "." else "."
+        grouping = _OTHER_MARK[mark]
         values = {
             cell: float(plain.replace(grouping, "").replace(",", ".") or "nan") for cell, plain in spelled.items()
         }
@@ -99,15 +100,16 @@ class Sheet:
             mark: all(map(pattern.fullmatch, spelled.values()))
             for mark, pattern in ((".", POINT_NUMBER), (",", COMMA_NUMBER))
         }
-        with_comma = next((cell for cell in spelled if "," in cell), None)
+        likely = self._layout.likely_decimal
+        doubtful = next((cell for cell in spelled if _OTHER_MARK[likely] in cell), None)
         if fits["."] != fits[","]:
             return "." if fits["."] else ","
-        if fits["."] and (self._layout.decimal or with_comma is None):
-            return self._layout.decimal or "."
-        cell = with_comma or next(iter(spelled))
+        if fits["."] and (self._layout.decimal or doubtful is None):
+            return likely
+        cell = doubtful or next(iter(spelled))
         raise DisvaeError(
             f"{self.where(self.text(name).index(cell), name)}: cannot tell which mark is the decimal one in '{cell}'. "
-            "Save the numbers with one decimal mark and no thousands separators."
+            "Save the file with commas between cells, decimal points, and no thousands separators."
         )
 
     def _name_columns(self, positions: list[int]) -> dict[str, int]:

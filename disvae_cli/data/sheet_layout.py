@@ -21,6 +21,11 @@ class Layout:
     rows_above: int  # the rows before the first row of data
     decimal: str | None  # "." or ",", where the file shows which
 
+    @property
+    def likely_decimal(self) -> str:
+        """Spreadsheets put semicolons between cells where the decimal mark is a comma."""
+        return self.decimal or ("," if self.separator == ";" else ".")
+
 
 def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name))
@@ -43,7 +48,7 @@ def find_layout(lines: list[str]) -> Layout | None:
     if _is_data(header, next(filter(any, rows[top + 1 :]), [])):
         header, top = [], top - 1
     width = max(map(len, rows[max(top, 0) :]))
-    return Layout(separator, header + [""] * (width - len(header)), top + 1, _decimal(rows[top + 1 :], separator))
+    return Layout(separator, header + [""] * (width - len(header)), top + 1, _decimal(rows[top + 1 :]))
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
@@ -88,11 +93,9 @@ def _is_series(row: list[str]) -> bool:
     return len(steps) == 1 and values[1] > values[0] and (len(values) > 2 or steps == {"1"})
 
 
-def _decimal(rows: list[list[str]], separator: str) -> str | None:
-    """1,5 and 1,234.5 show the mark. 1,234 does not, but spreadsheets use semicolons because it is a comma."""
+def _decimal(rows: list[list[str]]) -> str | None:
+    """1,5 and 1,234.5 show the mark. 1,234 and 1.234 do not."""
     numbers = [cell for row in rows for cell in row[:200] if is_number(cell)]
     marks = {"." for cell in numbers if not COMMA_NUMBER.fullmatch(cell)}
     marks |= {"," for cell in numbers if not POINT_NUMBER.fullmatch(cell)}
-    if not marks and separator == ";" and not any("." in cell for cell in numbers):
-        return ","
     return marks.pop() if len(marks) == 1 else None
