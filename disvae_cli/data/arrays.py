@@ -8,7 +8,7 @@ import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes
-from disvae_cli.data.containers import StoredArray
+from disvae_cli.data.containers import StoredArray, as_texts
 from disvae_cli.data.images import ImageSource, array_source
 from disvae_cli.data.limits import MOST_LABELS
 from disvae_cli.data.official_arrays import official_factors
@@ -106,13 +106,13 @@ def stored_factors(path: Path, arrays: dict[str, StoredArray], key: str, options
             continue
         if not labels.is_numeric:
             if len(labels.shape) == 1:
-                return Factors.from_columns([text_factor(name, _texts(labels))])
+                return Factors.from_columns([text_factor(name, as_texts(labels.read()))])
             continue
         attributes = dict(labels.attributes())
         if len(labels.shape) == 1:
             attributes.setdefault("names", [name])
         elif "names" not in attributes and (names := arrays.get("factor_names")) and names.shape == labels.shape[1:]:
-            attributes["names"] = _texts(names)
+            attributes["names"] = as_texts(names.read())
         try:
             return Factors.from_stored(labels.read(), attributes)
         except DisvaeError as error:
@@ -122,7 +122,7 @@ def stored_factors(path: Path, arrays: dict[str, StoredArray], key: str, options
 
 def stored_ids(arrays: dict[str, StoredArray], key: str) -> list[str] | None:
     ids = _beside(arrays, key, "ids")
-    return _texts(ids) if ids and len(ids.shape) == 1 else None
+    return as_texts(ids.read()) if ids and len(ids.shape) == 1 else None
 
 
 def _beside(arrays: dict[str, StoredArray], key: str, name: str) -> StoredArray | None:
@@ -135,8 +135,3 @@ def _beside(arrays: dict[str, StoredArray], key: str, name: str) -> StoredArray 
         notes.warning(f"{other.name} is not used: it has {other.shape[0]:,} rows for {arrays[key].shape[0]:,} items.")
         return None
     return other
-
-
-def _texts(array: StoredArray) -> list[str]:
-    cells = array.read().tolist()
-    return [cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell) for cell in cells]

@@ -37,6 +37,10 @@ class StoredArray:
         return np.concatenate(list(self.blocks()))
 
 
+def as_texts(values: np.ndarray) -> list[str]:
+    return [v.decode(errors="backslashreplace") if isinstance(v, bytes) else str(v) for v in values.ravel().tolist()]
+
+
 def _check_whole(name: str, shape: tuple[int, ...]) -> None:
     if math.prod(shape) > (limit := MOST_TABLE_BYTES // 8):
         raise DisvaeError(f"{name} has {math.prod(shape):,} values, and must be read whole. The limit is {limit:,}.")

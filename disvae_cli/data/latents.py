@@ -10,7 +10,7 @@ import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes, suggestion
-from disvae_cli.data.containers import StoredArray, open_arrays
+from disvae_cli.data.containers import StoredArray, as_texts, open_arrays
 from disvae_cli.data.labels import examples, factors_from_sheet, is_id_name, join_labels
 from disvae_cli.data.sheet import Sheet, read_sheet
 from disvae_cli.records.codes import Encoded, LatentKind
@@ -101,14 +101,10 @@ def _column(name: str, values: np.ndarray) -> tuple[Factor, np.ndarray]:
     try:
         numbers = values.astype(np.float64)
     except (TypeError, ValueError):
-        return text_factor(name, ["" if text in ("None", "nan", "<NA>") else text for text in _texts(values)])
+        return text_factor(name, ["" if text in ("None", "nan", "<NA>") else text for text in as_texts(values)])
     if np.isinf(numbers).any():
         raise DisvaeError(f"The factor '{name}' is infinite in row {np.isinf(numbers).argmax()}.")
     return numeric_factor(name, numbers)
-
-
-def _texts(values: np.ndarray) -> list[str]:
-    return [v.decode(errors="backslashreplace") if isinstance(v, bytes) else str(v) for v in values.ravel().tolist()]
 
 
 def _from_arrays(path: Path, arrays: dict[str, StoredArray], options: DataOptions) -> Latents:
@@ -134,14 +130,14 @@ def _from_arrays(path: Path, arrays: dict[str, StoredArray], options: DataOption
             )
         return _read(array)
 
-    kind = "".join(_texts(np.array(codes.attributes().get("kind", "gaussian"))))
+    kind = "".join(as_texts(np.array(codes.attributes().get("kind", "gaussian"))))
     encoded = checked_codes(_read(codes), per_item(logvar) if (logvar := find(_LOGVAR_NAMES)) else None, kind, path)
     ids = find(["ids"])
-    names = _texts(per_item(ids)) if ids and len(ids.shape) == 1 else list(map(str, range(len(encoded.mean))))
+    names = as_texts(per_item(ids)) if ids and len(ids.shape) == 1 else list(map(str, range(len(encoded.mean))))
     if options.factors or not (labels := find(_FACTOR_NAMES)):
         return Latents(encoded, names, None)
     listed = find(["factor_names", "names"])
-    attributes = {**({"names": _texts(_read(listed))} if listed else {}), **labels.attributes()}
+    attributes = {**({"names": as_texts(_read(listed))} if listed else {}), **labels.attributes()}
     return Latents(encoded, names, _chosen_factors(_stored_factors(path, per_item(labels), attributes), options))
 
 
