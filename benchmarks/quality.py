@@ -28,6 +28,9 @@ TABLES: dict[str, dict[str, Options]] = {
     "best": {"sprites_best.yaml": {"config": "sample_configs/sprites_best.yaml"}},
     "ablation": ABLATIONS,
     "methods": {method: {"method": method} for method, entry in METHODS.items() if entry.latent != "circular"},
+    "unaligned": {
+        method: {"method": method, "alignments": 0} for method, entry in METHODS.items() if entry.latent == "gaussian"
+    },
     "circles": {
         f"{method} on {data}": {"method": method, "data": data}
         for data in ("square", "arrow")

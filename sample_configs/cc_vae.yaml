@@ -2,4 +2,4 @@
 # Add --recipe paper for the published protocol.
 method: cc-vae
 capacity: 25  # nats; C rises to this over the first third of the run
-# gamma: 100  # the default; 1000 with --recipe paper
+# gamma: 10  # the default; 1000 with --recipe paper. Raise it if the KL stays above the capacity.

@@ -26,7 +26,7 @@ def _weight(default: float, help: str) -> Option:
 
 
 _BETA = _weight(4.0, "Weight of the KL term, or of the total correlation in beta-tcvae.")
-_GAMMA = _weight(100.0, "Weight of the capacity or total-correlation penalty.")
+_GAMMA = _weight(10.0, "Weight of the capacity or total-correlation penalty.")
 _LAMBDA_OD = _weight(10.0, "Weight of the covariances between latents.")
 _LAMBDA_D = _weight(100.0, "Weight of each latent's departure from unit variance.")
 _PAIR_OPTIONS = {
@@ -55,7 +55,7 @@ METHODS: dict[str, Method] = {
     "factor-vae": Method(
         "factor_vae:FactorVAE",
         "Penalises the total correlation that a discriminator estimates.",
-        {"gamma": replace(_GAMMA, default=10.0)},
+        {"gamma": _GAMMA},
         smallest_batch=2,
     ),
     "dip-vae-i": Method(
