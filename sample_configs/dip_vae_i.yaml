@@ -1,5 +1,4 @@
 # DIP-VAE-I (Kumar et al., 2018): pulls the covariance of the means towards the identity.
 # Add --recipe paper for the published protocol.
 method: dip-vae-i
-lambda_od: 10  # the published sweep is 1 to 50
-lambda_d: 100  # ten times lambda_od there
+lambda_od: 10  # the published sweep is 1 to 50; lambda_d follows it

@@ -222,3 +222,14 @@ def test_the_real_fashion_mnist_is_fetched_and_read(disvae, server):
     dataset = load("fashion-mnist")
     assert dataset.items.shape == (60_000, 28, 28, 1)
     assert np.bincount(dataset.factors.values[:, 0]).tolist() == [6000] * 10
+
+
+def test_mnist_files_may_lie_in_folders_of_their_own_names(tmp_path):
+    for name, content in (
+        ("train-images-idx3-ubyte", b"\0\0\x08\x03" + struct.pack(">3I", 2, 28, 28) + bytes(range(196)) * 8),
+        ("train-labels-idx1-ubyte", b"\0\0\x08\x01" + struct.pack(">I", 2) + bytes([7, 3])),
+    ):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / name).write_bytes(content)
+    for path in (tmp_path, tmp_path / "train-images-idx3-ubyte"):
+        assert load_dataset(DataOptions(data=str(path))).factors.values[:, 0].tolist() == [7, 3]

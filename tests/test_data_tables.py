@@ -226,3 +226,9 @@ def test_any_text_gives_a_table_or_a_clear_error(tmp_path_factory, at, junk, alo
             assert not np.isinf(read()).any()
         except DisvaeError as error:
             assert "fuzz.csv" in str(error)
+
+
+def test_na_is_a_missing_label_and_none_is_a_class(tmp_path):
+    (tmp_path / "t.csv").write_text("x,drug\n" + "".join(f"{n}.5,{['NA', 'none', 'A'][n % 3]}\n" for n in range(12)))
+    factors = load_dataset(DataOptions(data=str(tmp_path / "t.csv"))).factors
+    assert factors.columns[0].levels == ("A", "none") and np.isnan(factors.values[::3]).all()

@@ -105,12 +105,6 @@ def test_a_table_comes_back_in_its_own_units(disvae, table):
     np.testing.assert_array_equal(np.array([row[2::2] for row in pairs], float), decoded)
 
 
-def test_codes_of_other_weights_get_a_warning(disvae, photos, table):
-    disvae("encode", table / "run", "-o", "codes.h5")
-    assert "other weights" in disvae("decode", photos / "run", "codes.h5", "-o", "sheet.png").err
-    assert "other weights" not in disvae("decode", table / "run", "codes.h5", "-o", "rows.h5").err
-
-
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

@@ -13,7 +13,7 @@ from PIL import Image
 
 from disvae_cli import DisvaeError, evaluate, train
 from disvae_cli.api.coder import Coder
-from disvae_cli.api.evaluate import stored_evaluation
+from disvae_cli.api.kept_scores import kept_evaluation
 from disvae_cli.api.run import open_run
 from disvae_cli.store.scores import read_scores, write_scores
 
@@ -105,19 +105,19 @@ def test_a_file_is_scored_in_ascii_without_heavy_imports(latents):
 
 
 def test_a_run_keeps_its_scores(disvae, run):
-    assert stored_evaluation(open_run(run)) is None
+    assert kept_evaluation(open_run(run)) is None
     found = disvae("evaluate", "--json", "--metrics", "mig,factor,reconstruction,kl,elbo").json
     scores = found["scores"]
     assert scores["elbo"] == pytest.approx(-scores["reconstruction"] - scores["kl"])
     assert open_run(run).title in found["title"]
     assert list(found["factors"]) == list(open_run(run).dataset().factors.names)
     evaluate(run, metrics="mig")
-    stored = stored_evaluation(open_run(run))
+    stored = kept_evaluation(open_run(run))
     assert stored.scores == scores
     write_scores(run / "scores.h5", replace(stored, weights_id="earlier"))
-    assert stored_evaluation(open_run(run)) is None
+    assert kept_evaluation(open_run(run)) is None
     (run / "scores.h5").write_bytes(b"damaged")
-    assert stored_evaluation(open_run(run)) is None
+    assert kept_evaluation(open_run(run)) is None
 
 
 def test_a_run_is_scored_as_its_codes_are_and_other_data_is_not_kept(run):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from disvae_cli import open_run, train
-from disvae_cli.store.atomic import PARTIAL
+from disvae_cli.files.atomic import PARTIAL
 from tests.support import assert_same_run, blobs, finish, start, wait_for
 
 # glibc fills new memory with rubbish, so that using it fails every time. Python would cache cut-off bytecode.

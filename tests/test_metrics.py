@@ -12,6 +12,7 @@ from disvae_cli.config.metrics import SCORES, choose_scores
 from disvae_cli.metrics.udr import udr
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.factors import Factor, Factors
+from disvae_cli.records.latents import described
 
 LABELLED = [name for name, score in SCORES.items() if score.needs == "labels"]
 ROWS = 2400
@@ -171,7 +172,11 @@ def test_threads_do_not_change_a_score(monkeypatch):
 def test_any_small_input_gives_numbers_or_reasons(rows, latents, factors, levels, seed):
     rng = random(seed)
     mean = rng.integers(rng.integers(1, 30), size=(rows, latents)) * rng.choice([1e-20, 1, 1e15])
-    codes = Encoded(mean, rng.normal(size=mean.shape), str(rng.choice(["gaussian", "quantised", "circular"])))
+    codes = Encoded(
+        mean,
+        rng.normal(size=mean.shape),
+        described([str(rng.choice(["gaussian", "quantised", "circular"]))] * mean.shape[1]),
+    )
     result = evaluate(codes, factors=rng.integers(levels, size=(rows, factors)), metrics="all,d_lsbd")
     assert sorted([*result.scores, *result.skipped]) == sorted(SCORES)
     json.dumps(result.to_json(), allow_nan=False)
@@ -214,7 +219,11 @@ def test_angles_score_the_same_wherever_the_circle_is_cut():
     angles = 2 * np.pi * steps / [16, 12] + 0.02 * random().normal(size=steps.shape)
     factors, metrics = Factors(steps, CYCLES.columns), "mig,irs,factor,beta,d_lsbd"
     here, there = (
-        evaluate(Encoded(np.angle(np.exp(1j * (angles + turn))), kind="circular"), factors=factors, metrics=metrics)
+        evaluate(
+            Encoded(np.angle(np.exp(1j * (angles + turn))), latents=described(["circular"] * angles.shape[1])),
+            factors=factors,
+            metrics=metrics,
+        )
         for turn in (0, 1)
     )
     assert here.scores == pytest.approx(there.scores, abs=1e-3)
@@ -243,7 +252,7 @@ def test_udr_ranks_agreeing_models_first():
     models = [
         Encoded(truth, narrow),
         Encoded(np.c_[dead, -3 * truth[:, ::-1]], np.c_[0 * dead, narrow]),
-        Encoded(truth, kind="quantised"),
+        Encoded(truth, latents=described(["quantised"] * truth.shape[1])),
         Encoded(truth[:, ::-1], narrow),
         Encoded(truth @ EIGHTH_TURN, narrow),
         Encoded(dead, 0 * dead),

@@ -11,7 +11,7 @@ import pytest
 from small_runs import COLUMNS, FACTOR, circles, collapsed, photos, quantised, table  # noqa: F401
 
 from disvae_cli import DisvaeError, evaluate, report, traverse
-from disvae_cli.api.evaluate import stored_evaluation
+from disvae_cli.api.kept_scores import kept_evaluation
 from disvae_cli.api.run import open_run
 from disvae_cli.figures.explorer import FRAME_BYTES, explorer
 from disvae_cli.records.sweep import SweepResult, SweepRun
@@ -75,7 +75,7 @@ def test_a_run_of_images(disvae, browser, sprites_run):
 def test_a_table_is_evaluated_and_its_names_stay_text(disvae, browser, table):
     shutil.copytree(table / "run", "<b>run", ignore=shutil.ignore_patterns("scores.h5"))
     disvae("report", "<b>run", "-o", "page.html")
-    assert stored_evaluation(open_run("<b>run")).factor_names == (FACTOR,)
+    assert kept_evaluation(open_run("<b>run")).factor_names == (FACTOR,)
     assert "--force" in disvae("report", "<b>run", "-o", "page.html", status=2).err
     with opened(browser, "page.html") as page:
         assert page.inner_text("h1") == "<b>run"

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from disvae_cli import align, encode, train
+from disvae_cli.data.latents import read_latents
 from disvae_cli.metrics.rings import find_rings
 from tests.support import assert_same_run, interrupted
 from tests.test_objectives import SHAPE, make
@@ -47,7 +48,9 @@ def test_a_cut_gives_the_angle_and_radius_and_keeps_the_pictures():
     offset = torch.complex(before[:, 4] - 0.1, before[:, 1] + 0.2)
     torch.testing.assert_close(after[:, 4], (-offset * np.exp(-0.5j)).angle() * 3**0.5 / np.pi, atol=1e-4, rtol=0)
     torch.testing.assert_close(after[:, 1], (offset.abs() - 0.3) / 2)
-    torch.testing.assert_close(after[:, model.straight_latents()], before[:, [0, 2, 3, 5, 6, 7, 8, 9]])
+    torch.testing.assert_close(
+        after[:, [one.turnable for one in model.describe()]], before[:, [0, 2, 3, 5, 6, 7, 8, 9]]
+    )
     torch.testing.assert_close(model.decode(after), pictures)
 
 
@@ -63,3 +66,60 @@ def test_training_finds_a_cyclic_factor_and_resumes_across_the_cut(tmp_path, mon
     turns = encode(run, data=table).encoded.mean[:, angle] * np.pi / 3**0.5
     assert max(abs(np.exp(1j * (turns + sign * angles)).mean()) for sign in (1, -1)) > 0.95
     assert align(run, output=tmp_path / "aligned").rotation[angle, angle] == 1
+
+
+def _disc(rng):
+    return ring(rng, noise=0)[0] * np.sqrt(rng.random((2000, 1)))
+
+
+def _clusters(rng, centres, noise):
+    return np.array(centres)[rng.integers(len(centres), size=2000)] + rng.normal(0, noise, (2000, 2))
+
+
+def _polygon(corners):
+    return [(np.cos(turn), np.sin(turn)) for turn in np.linspace(0, 2 * np.pi, corners, endpoint=False)]
+
+
+NO_RINGS = {
+    "square": lambda rng: rng.uniform(-1, 1, (2000, 2)),
+    "turned square": lambda rng: rng.uniform(-1, 1, (2000, 2)) @ [[1, 1], [-1, 1]],
+    "square that the prior has rounded": _disc,
+    "skewed": lambda rng: rng.lognormal(size=(2000, 2)) @ [[1, 0.5], [0, 1]],
+    "heavy tails": lambda rng: rng.normal(size=(2000, 2)) / np.sqrt(rng.chisquare(4, (2000, 1))),
+    "arc": lambda rng: np.abs(ring(rng)[0]),
+    "core and clusters": lambda rng: _clusters(rng, [(0, 0), (0, 0), *_polygon(4)], 0.08),
+    **{f"{n} clusters": lambda rng, n=n: _clusters(rng, _polygon(n), 0.08) for n in (2, 3, 4, 5)},
+}
+RINGS = {
+    "ten hues": lambda rng: _clusters(rng, _polygon(10), 0.05),
+    "round a core": lambda rng: np.where(
+        rng.random((2000, 1)) < 0.4, ring(rng, noise=0.2)[0], rng.normal(0, 0.25, (2000, 2))
+    ),
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("shape", [*NO_RINGS, *RINGS])
+def test_only_what_goes_round_a_hole_or_a_core_is_a_ring(shape, seed):
+    points = (NO_RINGS | RINGS)[shape](np.random.default_rng(seed))
+    assert len(find_rings(points / points.std(0), np.zeros(2))) == (shape in RINGS)
+
+
+def test_a_longer_run_gains_the_recipes_alignment_and_tells_every_file_of_its_cut(disvae):
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, 600)
+    np.save("ring.npy", np.cos(angles[:, None] + np.linspace(0, np.pi, 24, endpoint=False)))
+    words = ["train", "--data", "ring.npy", "--beta", 1, "--latents", 3, "--steps", 20]
+    assert disvae(*words, "--out", "run", "--json").json["config"]["alignments"] == 0
+    disvae(*words, "--alignments", 0, "--out", "chosen")
+    assert disvae("train", "--resume", "chosen", "--steps", 1000, "--json").json["config"]["alignments"] == 0
+    longer = disvae("train", "--resume", "run", "--steps", 1000, "--json")
+    assert (longer.json["config"]["alignments"], longer.json["config"]["rings"]) == (2, "cut")
+
+    kinds = [latent["kind"] for latent in longer.json["latents"]]
+    assert sorted(kinds) == ["angle", "gaussian", "radius"]
+    assert f"z{kinds.index('angle')} is now its angle" in longer.err and "a ring's angle" in disvae("info", "run").out
+    for name in ("z.h5", "z.csv"):
+        disvae("encode", "run", "-o", name)
+        codes = read_latents(name)
+        assert [latent.kind for latent in codes.encoded.latents] == kinds and codes.factors is None
+        assert np.array_equal(align(name).encoded.mean, codes.encoded.mean)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from disvae_cli import DisvaeError
+from disvae_cli import DisvaeError, train
 from disvae_cli.config.run import Config
 from disvae_cli.data.built_in import load_built_in
-from disvae_cli.records.factors import Factor, Factors
-from disvae_cli.training.samplers import make_sampler
+from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
+from disvae_cli.training.samplers import make_sampler, shifted_pairs
 
 
 def draw(dataset, rows=None, **options):
@@ -70,3 +70,20 @@ def test_only_the_labelled_share_of_items_has_shifts():
     pairs, shift = draw(load_built_in("square"), method="lsbd-vae", latents=2, labelled=1 / 64)
     known = ~np.isnan(shift).any(1)
     assert len(np.unique(pairs[known])) == 64 and len(np.unique(pairs[~known])) > 2000
+
+
+@pytest.mark.parametrize("unit", [1, 0.25, 15, 5000])
+def test_angles_do_not_depend_on_the_labels_units_and_only_classes_close_a_circle(unit):
+    steps = np.arange(40) % 5
+    factors = Factors.from_columns(
+        [numeric_factor("turn", unit * (steps - 2.0)), text_factor("kind", list("abcde") * 8)]
+    )
+    config = Config.from_dict({"method": "lsbd-vae", "latents": 2})
+    _, shifts = shifted_pairs(config, factors, np.array([0, 4]))
+    np.testing.assert_allclose(shifts[0], [2 * np.pi * 0.9, 2 * np.pi * 0.8], rtol=1e-6)
+
+
+def test_lsbd_reports_its_equivariance(tmp_path):
+    run = train(data="square", image_size=8, method="lsbd-vae", arch="mlp", steps=3, holdout=0.1, out=tmp_path)
+    for measured in (run.facts.terms["equivariance"], run.holdout["equivariance"][-1]):
+        assert 0.3 < measured / run.history["equivariance"][-1] < 3

@@ -18,6 +18,8 @@ import pytest
 
 from disvae_cli import open_sweep, train
 from disvae_cli.api.run import open_run
+from disvae_cli.api.slurm import _sbatch_options
+from disvae_cli.config.sweep import Grid
 
 pytestmark = pytest.mark.on_request
 
@@ -170,3 +172,8 @@ def test_a_refusal_by_slurm_is_passed_on(cluster):
     call = cluster.sweep(cluster.root / "refused", partition="absent")
     _, said = call.communicate(timeout=120)
     assert call.returncode == 1 and "nvalid partition" in said and "Traceback" not in said
+
+
+def test_an_sbatch_value_may_hold_commas():
+    cluster = Grid.from_dict({"slurm": True, "sbatch": "exclude=n1,n[2,5],exclusive,export=ALL,A=1,mem=8G"}).cluster
+    assert _sbatch_options(cluster) == {"exclude": "n1,n[2,5]", "exclusive": True, "export": "ALL,A=1", "mem": "8G"}

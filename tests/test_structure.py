@@ -18,7 +18,14 @@ from disvae_cli.core.objective import SAMPLER_OPTIONS
 from tests.support import finish, start
 
 PACKAGE = Path(disvae_cli.__file__).parent
-LAYERS = [{"cli"}, {"api"}, {"training", "store", "figures"}, {"core", "metrics", "data"}, {"records"}, {"config"}]
+LAYERS = [
+    {"cli"},
+    {"api"},
+    {"training", "store", "figures"},
+    {"core", "metrics", "data"},
+    {"records", "files"},
+    {"config"},
+]
 DEPTH = {package: depth for depth, layer in enumerate(LAYERS) for package in layer}
 CONFINED = {"typer": {"cli"}, "rich": {"cli"}, "torch": {"api", "training", "core"}, "numpy": DEPTH.keys() - {"config"}}
 

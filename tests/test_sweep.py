@@ -66,7 +66,8 @@ def test_several_methods_are_compared_and_one_run_is_chosen(disvae, table, perfo
         migs = sorted(evaluate(run, metrics="mig").scores["mig"] for run in runs)
         assert setting.scores["mig"].median == migs[1]
         assert setting.scores["mig"].spread == pytest.approx((migs[2] - migs[0]) / 2)
-    assert result.chosen.udr == max(run.udr for run in result.runs)
+    enough = 0.9 * max(run.scores["explained"] for run in result.runs)
+    assert result.chosen.udr == max(run.udr for run in result.runs if run.scores["explained"] >= enough)
     assert f"Chosen without labels: {result.path(result.chosen)}" in shown
     rows = list(csv.DictReader(Path("s/runs.csv").read_text().splitlines()))
     assert [float(row["score_mig"]) for row in rows] == [run.scores["mig"] for run in result.runs]
@@ -83,7 +84,7 @@ def test_it_is_extended_moved_and_scored_again_without_training_twice(disvae, ta
     shutil.move("s", "moved [é]")
     shutil.move("table.csv", "a,b.csv")
     runs = disvae("sweep", "--resume", "moved [é]", "--data", "a,b.csv", "--metrics", "irs", "--json").json["runs"]
-    assert [set(run["scores"]) for run in runs] == [{"mig", "irs"}] * 4
+    assert [set(run["scores"]) for run in runs] == [{"mig", "irs", "active_latents", "explained", "reconstruction"}] * 4
     assert weights("moved [é]") == before
 
 

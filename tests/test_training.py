@@ -14,6 +14,7 @@ from benchmarks.same_model import Race
 from disvae_cli import DisvaeError, train
 from disvae_cli.api.run import open_run
 from disvae_cli.config.catalog import METHODS
+from disvae_cli.config.run import Config
 from disvae_cli.core.objective import Batch
 from tests.support import assert_same_run, blobs, interrupted
 from tests.test_objectives import ONE, batch_for, make
@@ -120,9 +121,9 @@ def test_labels_never_reach_an_unsupervised_run(files, tmp_path):
 
 
 def test_held_out_items_never_reach_training(tmp_path):
-    from disvae_cli.training.samplers import split_rows
+    from disvae_cli.data.holdout import hold_out
 
-    images, held = blobs()[0], split_rows(60, 0.25)[1]
+    images, held = blobs()[0], hold_out(60, 0.25)[1]
     options = {"steps": 8, "holdout": 0.25, "alignments": 2, "force": True, "out": tmp_path}
     before = train(data=images, **options)
     images[held] = 255 - images[held]
@@ -232,3 +233,8 @@ def test_a_data_frames_columns_are_matched_by_name(tmp_path):
     run = train(data=frame, steps=3, out=tmp_path)
     codes = [encode(run, data=table).encoded.mean for table in (frame, frame[["age", "height", "weight"]])]
     assert run.preprocessing.columns == ("height", "weight", "age") and np.array_equal(*codes)
+
+
+def test_lambda_d_follows_lambda_od():
+    given = [{"method": "dip-vae-i"}, {"method": "dip-vae-ii"}, {"method": "dip-vae-i", "lambda_d": 7}]
+    assert [Config.from_dict(one | {"lambda_od": 2}).method_options["lambda_d"] for one in given] == [20, 2, 7]

@@ -83,7 +83,7 @@ def test_quantised_latents_go_through_their_levels_from_a_lone_checkpoint(disvae
 def test_a_table_shows_which_columns_move_in_their_own_units(disvae, table):
     result = traverse(table / "run")
     assert sorted(result.moved_columns(6)[0]) == [0, 1, 2]
-    mass, length = result.extremes(0, 0), result.extremes(0, 1)
+    mass, length = result.curves()[0, [0, -1], :2].T
     assert 3.8e6 < min(mass) < 4.6e6 < 5.4e6 < max(mass) < 6.2e6
     assert (mass[1] - mass[0]) * (length[1] - length[0]) < 0
 
@@ -136,3 +136,9 @@ def test_images_need_no_slow_import(photos, tmp_path):
 )
 def test_wrong_calls(disvae, photos, words, cause):
     assert cause in disvae("traverse", photos / "run", *words, status=2).err
+
+
+def test_from_and_to_are_the_ends_of_a_sweep_that_turns_back(table):
+    result = traverse(table / "run", latents=0, steps=5)
+    result.decoded[..., 2] = [0.8, 0.1, -0.5, 0.1, 0.6]
+    assert [float(text) for text in result.course(0, 2)] == [0.8, -0.5, 0.6]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from disvae_cli.api.outputs import HDF5_SUFFIXES, checked_file
+from disvae_cli.api.outputs import HDF5_SUFFIXES, Inputs
 from disvae_cli.api.run import Run, is_run, open_run
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.data.latents import checked_codes, read_latents
@@ -37,8 +37,8 @@ def align(
     if isinstance(source, np.ndarray):
         if output is not None:
             raise DisvaeError("An array has no ids to write. Leave out `output`, and use the codes that are returned.")
-        return _aligned(checked_codes(source, None, "gaussian", "The array"), None)
-    path = None if output is None else checked_file(output, (*HDF5_SUFFIXES, ".csv"), force, [Path(source)])
+        return _aligned(checked_codes(source, "The array"), None)
+    path = None if output is None else Inputs(source).file(output, force, (*HDF5_SUFFIXES, ".csv"))
     latents = read_latents(source)
     result = _aligned(latents.encoded, path)
     if path is not None:
@@ -46,7 +46,7 @@ def align(
     return result
 
 
-def _aligned(codes: Encoded, output: Path | None, movable: np.ndarray | bool = True) -> Alignment:
+def _aligned(codes: Encoded, output: Path | None) -> Alignment:
     count, latents = codes.mean.shape
     if codes.kind != "gaussian":
         raise DisvaeError(f"These latents are {codes.kind}, and only Gaussian ones can be rotated.")
@@ -54,10 +54,12 @@ def _aligned(codes: Encoded, output: Path | None, movable: np.ndarray | bool = T
         raise DisvaeError(
             f"Aligning needs {FEWEST_CODES} or more codes of up to {MOST_LATENTS} latents, not {count} of {latents}."
         )
-    rotation = aligning_rotation(np.random.default_rng(0).permutation(codes.mean)[:MOST_CODES] * movable, SWEEPS)
+    rotation = aligning_rotation(
+        np.random.default_rng(0).permutation(codes.mean)[:MOST_CODES] * codes.turnable(), SWEEPS
+    )
     turn = rotation.T.astype(np.float32)
     logvar = None if codes.logvar is None else codes.logvar @ turn**2  # as in Model.rotate
-    return Alignment(rotation, Encoded(codes.mean @ turn, logvar), output)
+    return Alignment(rotation, Encoded(codes.mean @ turn, logvar, codes.latents), output)
 
 
 def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
@@ -65,12 +67,12 @@ def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
     folder = original.with_name(f"{run.name}-aligned") if output is None else Path(output)
     if (folder / run_folder.CHECKPOINT).resolve() == run.path.resolve():
         raise DisvaeError(f"{folder} is the run itself. Choose another output.")
-    run_folder.check_free(folder, force)
+    Inputs(run).run_folder(folder, force)
 
     from disvae_cli.api.coder import Coder, as_arrays
 
     coder = Coder(run, "cpu", "fp32")
-    result = _aligned(run.sample, folder, coder.model.straight_latents().numpy())
+    result = _aligned(run.sample, folder)
     coder.model.rotate(coder.runtime.tensor(result.rotation.astype(np.float32)))
     assert result.encoded.logvar is not None
     sample = run.arrays["sample"] | {"mean": result.encoded.mean, "logvar": result.encoded.logvar}

@@ -12,12 +12,13 @@ from disvae_cli.config.data_options import RUN_DATA_OPTIONS, DataOptions
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.option import flag, parse_all
 from disvae_cli.data.latents import checked_codes, factors_from_array, read_latents
+from disvae_cli.files.names import as_text
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.factors import Factors
 
 if TYPE_CHECKING:
     from disvae_cli.api.coder import Coder
-    from disvae_cli.data.dataset import Items
+    from disvae_cli.data.dataset import Dataset
 
 Progress = Callable[[int, int], None]
 _FILE_OPTIONS = ("factors", "key", "id_column", "factor_columns", "ignore_columns")
@@ -27,7 +28,7 @@ _FILE_OPTIONS = ("factors", "key", "id_column", "factor_columns", "ignore_column
 class Model:
     run: Run
     coder: "Coder"
-    items: "Items"
+    dataset: "Dataset"
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,13 @@ class CodeSource:
 
     def encode(self, rows: np.ndarray, progress: Progress) -> Encoded:
         if isinstance(self.codes, Encoded):
-            return take(self.codes, rows)
-        encoded = self.codes.coder.encode(self.codes.items, rows, progress)
-        return checked_codes(encoded.mean, encoded.logvar, encoded.kind, self.codes.run.name)
+            return self.codes.take(rows)
+        encoded = self.codes.coder.encode(self.codes.dataset.items, rows, progress)
+        return _checked(encoded, self.codes.run.name)
 
 
-def take(encoded: Encoded, rows: np.ndarray) -> Encoded:
-    return Encoded(encoded.mean[rows], None if encoded.logvar is None else encoded.logvar[rows], encoded.kind)
+def _checked(encoded: Encoded, where: str) -> Encoded:
+    return checked_codes(encoded.mean, where, encoded.logvar, [latent.kind for latent in encoded.latents])
 
 
 def locate(source: Any) -> Run | Path | Encoded:
@@ -58,11 +59,11 @@ def locate(source: Any) -> Run | Path | Encoded:
     if isinstance(source, Run):
         return source
     if isinstance(source, Encoded):
-        return checked_codes(source.mean, source.logvar, source.kind, "The codes")
+        return _checked(source, "The codes")
     if source is None:
         return open_run(None)
     if not isinstance(source, str | Path):
-        return checked_codes(source, None, "gaussian", "The codes")
+        return checked_codes(source, "The codes")
     path = Path(source)
     if not path.exists():
         raise DisvaeError(f"{path} does not exist. Give a run folder, a checkpoint or a latents file.")
@@ -77,7 +78,7 @@ def open_source(
     if isinstance(place, Run):
         source = _from_run(place, device, precision, progress, options)
     else:
-        source = _from_codes(place, parse_all(RUN_DATA_OPTIONS, options))
+        source = _from_codes(place, parse_all(RUN_DATA_OPTIONS, options | {"allow_foreign": None}))
     if factors is None:
         return source
     given = factors_from_array(factors)
@@ -90,7 +91,7 @@ def _from_run(run: Run, device: str, precision: str, progress: Progress | None, 
     dataset = run.dataset(progress, **options)
     from disvae_cli.api.coder import Coder
 
-    model = Model(run, Coder(run, device, precision), dataset.items)
+    model = Model(run, Coder(run, device, precision), dataset)
     return CodeSource(f"{run.name}: {run.title}", dataset.source, len(dataset), dataset.factors, model)
 
 
@@ -106,4 +107,6 @@ def _from_codes(place: Path | Encoded, options: dict[str, Any]) -> CodeSource:
     if isinstance(place, Encoded):
         return CodeSource("codes", "array", len(place.mean), None, place)
     latents = read_latents(place, DataOptions(**options))
-    return CodeSource(place.name, str(place.absolute()), len(latents.encoded.mean), latents.factors, latents.encoded)
+    return CodeSource(
+        as_text(place.name), str(place.absolute()), len(latents.encoded.mean), latents.factors, latents.encoded
+    )

@@ -17,7 +17,7 @@ from disvae_cli.data.dataset import Items
 from disvae_cli.records.codes import Encoded
 from disvae_cli.store.checkpoint import damaged
 from disvae_cli.training.inference import Progress, batches, encode_rows
-from disvae_cli.training.runtime import choose_runtime
+from disvae_cli.training.runtime import choose_runtime, exact_kernels
 
 
 def load_tensors(run: Run, group: str, tensors: Mapping[str, Tensor]) -> None:
@@ -48,12 +48,23 @@ class Coder:
         return encode_rows(self.model, lambda part: self.runtime.tensor(items[part]), rows, progress)
 
     @torch.inference_mode()
+    @exact_kernels()
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """N x D codes to N x H x W x C pixels in [0, 1], or to N x F standardised values."""
         decoded = np.empty((len(codes), *self.model.shape), np.float32)
         for part in batches(self.model, len(codes)):
             decoded[part] = self.model.decode(self.runtime.tensor(codes[part].astype(np.float32))).cpu().numpy()
         return decoded
+
+    def explained(self, items: Items, rows: np.ndarray, codes: np.ndarray) -> float:
+        """The share of the items' variance that their codes decode to."""
+        error, sums, squares = 0.0, np.zeros(self.model.shape), np.zeros(self.model.shape)
+        for part in batches(self.model, len(rows)):
+            x = items[rows[part]] / (1.0 if self.run.preprocessing.is_table else 255.0)
+            error += float(np.square(x - self.decode(codes[part])).sum())
+            sums, squares = sums + x.sum(0, np.float64), squares + np.square(x).sum(0, np.float64)
+        total = float((squares - sums**2 / len(rows)).sum())
+        return 1 - error / total if total > 1e-9 else math.nan
 
     @torch.inference_mode()
     def reconstruction(self, items: Items, rows: np.ndarray, seed: int) -> np.ndarray:

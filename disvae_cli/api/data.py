@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from disvae_cli.api.outputs import Inputs
 from disvae_cli.config.data_options import DATA_OPTIONS, DataOptions
 from disvae_cli.config.errors import DisvaeError, suggestion
 from disvae_cli.config.option import parse_all
 from disvae_cli.data.built_in import BUILT_IN
 from disvae_cli.data.dataset import Progress
 from disvae_cli.data.downloads import DOWNLOADS, download, downloaded
-from disvae_cli.data.load import is_built_in, load_dataset, locate
-from disvae_cli.store.atomic import check_output
+from disvae_cli.data.load import is_built_in, load_dataset
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def export_data(
         raise DisvaeError("--limit must be at least 1, and --seed at least 0.")
     if out.suffix.lower() not in (".h5", ".hdf5"):
         raise DisvaeError(f"An export is an HDF5 file, so {out} must end in .h5 or .hdf5.")
-    check_output(out, force, [None if is_built_in(chosen.data) else locate(chosen.data), chosen.factors])
+    Inputs(vars(chosen)).file(out, force)
     dataset = load_dataset(chosen, progress=progress)
     if dataset.preprocessing.is_table:
         raise DisvaeError(f"{data} is a table, and only images are exported. --data reads it as it is.")

@@ -2,24 +2,24 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from disvae_cli.api.encode import random_rows
-from disvae_cli.api.outputs import HDF5_SUFFIXES, checked_file, identity, inputs_of
+from disvae_cli.api.outputs import HDF5_SUFFIXES, Inputs, identity
 from disvae_cli.api.run import Run, is_run, open_run
-from disvae_cli.config.data_options import DATA_OPTIONS, DataOptions
-from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.data_options import RUN_DATA_OPTIONS, DataOptions
+from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.inspecting import DECODE_OPTIONS
 from disvae_cli.config.option import flag, parse_all
 from disvae_cli.data.dataset import Dataset, Progress
 from disvae_cli.data.latents import Latents, checked_codes, read_latents
 from disvae_cli.figures.pictures import beside, contact_sheet, picture, to_bytes
 from disvae_cli.records.codes import Encoded
-from disvae_cli.store.atomic import check_output
+from disvae_cli.records.preprocessing import Preprocessing
 from disvae_cli.store.hdf5 import write_rows
 from disvae_cli.store.images import write_folder, write_png
 from disvae_cli.store.latents import weights_of
@@ -28,8 +28,9 @@ from disvae_cli.store.tables import Column, text_cells, unit_columns, write_csv
 FORMAT, VERSION = "disvae-decoded", 1
 PRIOR_SAMPLES, RECONSTRUCTIONS = 64, 32
 BLOCK_VALUES = 1 << 21
+LOGVAR_MARGIN = 0.2
 MOST_ON_A_SHEET, MOST_SHEET_VALUES = 4096, 1 << 27
-_FILE_OPTIONS = ("key", "id_column", "ignore_columns")
+_FILE_OPTIONS = ("key", "id_column", "ignore_columns", "allow_foreign")
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +41,16 @@ class Decoded:
     codes: np.ndarray  # N x D
     ids: list[str]
     inputs: np.ndarray | None  # that were reconstructed, like `values`
-    columns: tuple[str, ...]  # of a table
+    preprocessing: Preprocessing
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.preprocessing.columns
+
+    @property
+    def in_own_units(self) -> np.ndarray:
+        """`values` on the training data's scale, for images too."""
+        return self.values if self.columns else self.preprocessing.in_own_units(self.values)
 
     def __repr__(self) -> str:
         return f"Decoded(values {self.values.shape})"
@@ -106,15 +116,13 @@ class _Decoding:
         count, seed = chosen.get("count"), chosen.get("seed", 0)
         self.run, self.form, self.progress = run, run.preprocessing, progress
         self.dataset: Dataset | None = None
-        self._choose_output(output, force, inputs_of(run, data_options, latents))
+        self._choose_output(
+            output, force, Inputs(run, data_options, latents if isinstance(latents, str | Path) else None)
+        )
         if reconstruct and latents is not None:
             raise DisvaeError("--reconstruct takes its items from the data, so it cannot be given latents as well.")
         for name, value in data_options.items():
-            if (
-                not reconstruct
-                and value is not None
-                and not (isinstance(latents, str | Path) and name in _FILE_OPTIONS)
-            ):
+            if not reconstruct and value is not None and not (latents is not None and name in _FILE_OPTIONS):
                 raise DisvaeError(f"{flag(name)} says which items to reconstruct. Add --reconstruct, or leave it out.")
 
         if reconstruct:
@@ -142,14 +150,14 @@ class _Decoding:
         elif latents is None:
             self.codes = self.coder.sample_prior(len(self.ids), seed)
 
-    def _choose_output(self, output: str | Path | None, force: bool, inputs: list[Path]) -> None:
+    def _choose_output(self, output: str | Path | None, force: bool, inputs: Inputs) -> None:
         self.path, self.suffix = None if output is None else Path(output), ""
         if self.path is None:
             return
         if not self.form.is_table and (not self.path.suffix or self.path.is_dir() or str(output).endswith("/")):
-            check_output(self.path, force, inputs, folder=True)
+            inputs.picture_folder(self.path, force)
         else:
-            checked_file(self.path, (".csv" if self.form.is_table else ".png", *HDF5_SUFFIXES), force, inputs)
+            inputs.file(self.path, force, (".csv" if self.form.is_table else ".png", *HDF5_SUFFIXES))
             self.suffix = self.path.suffix.lower()
 
     def decode(self, part: slice) -> Decoded:
@@ -161,7 +169,7 @@ class _Decoding:
             values, inputs = self.form.in_own_units(values), None if inputs is None else self.form.in_own_units(inputs)
         elif inputs is not None:
             inputs = inputs / np.float32(255)
-        return Decoded(values, self.codes[part], self.ids[part], inputs, self.form.columns)
+        return Decoded(values, self.codes[part], self.ids[part], inputs, self.form)
 
     def blocks(self) -> Iterator[Decoded]:
         total = len(self.ids)
@@ -183,7 +191,11 @@ class _Decoding:
             write_csv(self.path, header, (_csv_columns(block, self.form.spread) for block in blocks))
         elif self.suffix in HDF5_SUFFIXES:
             about = {"format": FORMAT, "format_version": VERSION, **identity(self.run)}
-            attributes = {"/": about, "rows": {"names": list(self.form.columns)}}
+            attributes = {
+                "/": about,
+                "rows": {"names": list(self.form.columns)},
+                "images": self.form.pixel_attributes(),
+            }
             write_rows(self.path, len(self.ids), map(_datasets, blocks), attributes)
         elif self.dataset is None:
             write_folder(self.path, self.ids, (picture(one) for block in blocks for one in block.values))
@@ -193,21 +205,37 @@ class _Decoding:
 
 
 def _given_codes(run: Run, latents: Any, options: dict[str, Any]) -> tuple[np.ndarray, Sequence[str]]:
-    where = "The codes"
+    where, options = "The codes", parse_all(RUN_DATA_OPTIONS, options)
+    allowed = options.pop("allow_foreign", False)
     if isinstance(latents, str | Path):
-        where, latents = str(latents), read_latents(latents, DataOptions(**parse_all(DATA_OPTIONS, options)))
-        if weights_of(Path(where)) not in (None, run.weights_id):
-            notes.warning(f"{where} was encoded with other weights than {run.name} has now, so may decode to nonsense.")
-    ids = latents.ids if isinstance(latents, Latents) else None
-    latents = latents.encoded if isinstance(latents, Latents) else latents
-    latents = latents.mean if isinstance(latents, Encoded) else latents
-    codes = checked_codes(latents, None, "gaussian", where).mean
+        where = str(latents)
+        latents = replace(read_latents(latents, DataOptions(**options)), weights_id=weights_of(Path(latents)))
+    elif not isinstance(latents, Latents):
+        encoded = latents if isinstance(latents, Encoded) else checked_codes(latents, where)
+        latents = Latents(encoded, list(map(str, range(len(encoded.mean)))), None)
+    codes = checked_codes(latents.encoded.mean, where).mean
     if codes.shape[1] != run.config.latents:
         raise DisvaeError(
             f"{where}: each code has {codes.shape[1]} latents, but {run.name} has {run.config.latents}. "
             "Decode them with the run that encoded them."
         )
-    return codes, list(map(str, range(len(codes)))) if ids is None else ids
+    if not allowed and _is_foreign(latents, run):
+        raise DisvaeError(
+            f"{where} came from other weights than {run.name} has now, and would decode to nonsense. "
+            "Encode the data again, or pass --allow-foreign."
+        )
+    return codes, latents.ids
+
+
+def _is_foreign(latents: Latents, run: Run) -> bool:
+    """A CSV file does not name its weights. Its log-variances, which no edit of a code changes, give them away."""
+    if latents.weights_id is not None:
+        return latents.weights_id != run.weights_id
+    given, own = latents.encoded.logvar, run.sample.logvar
+    if given is None or own is None:
+        return False
+    typical = np.median(given, 0)
+    return bool(((typical < own.min(0) - LOGVAR_MARGIN) | (typical > own.max(0) + LOGVAR_MARGIN)).any())
 
 
 def _csv_columns(block: Decoded, spreads: Sequence[float]) -> list[Column]:
@@ -219,4 +247,5 @@ def _datasets(block: Decoded) -> dict[str, Any]:
     if block.columns:
         return {"rows": block.values, "inputs": block.inputs, "ids": block.ids}
     inputs = None if block.inputs is None else to_bytes(block.inputs)
-    return {"images": to_bytes(block.values), "inputs": inputs, "ids": block.ids}
+    own = None if block.preprocessing.pixel_scale.depth == "8-bit" else block.in_own_units.astype(np.float32)
+    return {"images": to_bytes(block.values), "values": own, "inputs": inputs, "ids": block.ids}

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from disvae_cli.api.outputs import HDF5_SUFFIXES, checked_file, identity, inputs_of
+from disvae_cli.api.outputs import HDF5_SUFFIXES, Inputs, identity
 from disvae_cli.api.run import Run, open_run
-from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.inspecting import ENCODE_OPTIONS
 from disvae_cli.config.option import parse_all
 from disvae_cli.data.dataset import Progress
@@ -70,9 +70,7 @@ class _Encoding:
         chosen = parse_all(ENCODE_OPTIONS, {"limit": limit, "seed": seed})
         self.run, self.progress, self.path = run, progress, None
         if output is not None:
-            self.path = checked_file(output, (*HDF5_SUFFIXES, ".csv"), force, inputs_of(run, data_options))
-            if self.path.suffix.lower() == ".csv" and run.config.entry.latent == "circular":
-                notes.info("CSV cannot say that these codes are angles. To score them later, write HDF5.")
+            self.path = Inputs(run, data_options).file(output, force, (*HDF5_SUFFIXES, ".csv"))
         self.dataset = run.dataset(progress, **data_options)
         self.rows = random_rows(len(self.dataset), chosen.get("limit"), chosen.get("seed", 0))
         from disvae_cli.api.coder import Coder
@@ -87,7 +85,7 @@ class _Encoding:
         rows, factors = self.rows[part], self.dataset.factors
         encoded, ids = self.coder.encode(self.dataset.items, rows, advance), self.dataset.ids(rows)
         _check_finite(encoded, ids)
-        return Latents(encoded, ids, factors.take(rows) if factors else None)
+        return Latents(encoded, ids, factors.take(rows) if factors else None, self.run.weights_id)
 
     def write(self, blocks: Iterator[Latents]) -> None:
         if self.path is not None:

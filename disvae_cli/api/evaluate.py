@@ -4,16 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from disvae_cli.api.kept_scores import keep_evaluation, with_label_source
+from disvae_cli.api.outputs import HDF5_SUFFIXES, Inputs
 from disvae_cli.api.run import Run
-from disvae_cli.config.errors import DisvaeError, JobError, notes
+from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.config.metrics import EVALUATE_OPTIONS, choose_scores
 from disvae_cli.config.option import parse_all
 from disvae_cli.records.scores import Evaluation
-from disvae_cli.store.atomic import check_output
-from disvae_cli.store.figures import write_figure
-from disvae_cli.store.scores import SCORES_FILE, read_scores, write_scores
-
-_SUFFIXES = {"--output": (".h5", ".hdf5"), "--heat-map": (".png", ".svg", ".pdf")}
+from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
+from disvae_cli.store.scores import write_scores
 
 
 def evaluate(
@@ -50,48 +49,25 @@ def evaluate(
     request = Request(choose_scores(words), shuffle=shuffle, all_cyclic=all_cyclic, **options)
 
     place = locate(source)
-    inputs = [place.path if isinstance(place, Run) else place, factors, data_options.get("data")]
-    for name, path in ("--output", output), ("--heat-map", heat_map):
+    named = data_options | ({"factors": factors} if isinstance(factors, str | Path) else {})
+    inputs = Inputs(place, named)
+    for path, suffixes in (output, HDF5_SUFFIXES), (heat_map, FIGURE_SUFFIXES):
         if path is not None:
-            check_output(Path(path), force, [item for item in inputs if isinstance(item, str | Path)])
-            if Path(path).suffix.lower() not in _SUFFIXES[name]:
-                raise DisvaeError(f"{name} must end in {' or '.join(_SUFFIXES[name])}, unlike {path}.")
+            inputs.file(path, force, suffixes)
 
     codes = open_source(place, factors, device, precision, progress, **data_options)
     if codes.factors is None and (heat_map is not None or request.exclude_factors):
         name = "--heat-map" if heat_map is not None else "--exclude-factors"
         raise DisvaeError(f"{name} needs labels, and there are none. Pass --factors labels.csv.")
     evaluation = Scoring(codes, request, progress).evaluate()
-
-    if isinstance(place, Run) and data_options.get("data") is None:
-        _keep(place, evaluation)
+    evaluation = with_label_source(evaluation, named, from_memory=factors is not None and "factors" not in named)
+    if isinstance(place, Run):
+        keep_evaluation(place, evaluation, as_trained=factors is None and not data_options)
     if output is not None:
         write_scores(Path(output), evaluation)
     if heat_map is not None:
         _save_heat_map(Path(heat_map), evaluation)
     return evaluation
-
-
-def stored_evaluation(run: Run) -> Evaluation | None:
-    """The evaluation kept in the run's folder, if it is of the run's present weights."""
-    if run.folder is None:
-        return None
-    try:
-        evaluation = read_scores(run.folder / SCORES_FILE)
-    except DisvaeError:
-        return None
-    return evaluation if evaluation.weights_id == run.weights_id else None
-
-
-def _keep(run: Run, evaluation: Evaluation) -> None:
-    """A quick look at a few scores does not displace a fuller evaluation of the same weights."""
-    earlier = stored_evaluation(run)
-    if run.folder is None or (earlier and evaluation.scores.keys() < earlier.scores.keys()):
-        return
-    try:
-        write_scores(run.folder / SCORES_FILE, evaluation)
-    except JobError as error:
-        notes.info("The scores were not kept with the run. %s", error)
 
 
 def _save_heat_map(path: Path, evaluation: Evaluation) -> None:

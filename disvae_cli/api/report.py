@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from disvae_cli.api.outputs import checked_file, inputs_of
+from disvae_cli.api.outputs import Inputs
 from disvae_cli.api.run import Run, open_run
 from disvae_cli.api.sweep import is_sweep, open_sweep
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.option import flag
 from disvae_cli.data.dataset import Progress
+from disvae_cli.files.atomic import replacing
 from disvae_cli.records.sweep import SweepResult
-from disvae_cli.store.atomic import replacing
 
 
 def open_subject(source: str | Path | Run | SweepResult | None) -> Run | SweepResult:
@@ -35,8 +35,7 @@ def report(
     """
     subject, hardware = open_subject(source), {"device": device, "precision": precision}
     data_options = {name: value for name, value in data_options.items() if value is not None}
-    inputs = inputs_of(subject, data_options) if isinstance(subject, Run) else []
-    path = None if output is None else checked_file(output, (".html", ".htm"), force, inputs)
+    path = None if output is None else Inputs(subject, data_options).file(output, force, (".html", ".htm"))
     if isinstance(subject, Run):
         from disvae_cli.api.report_run import run_page
 

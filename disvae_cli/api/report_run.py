@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from disvae_cli.api.evaluate import evaluate, stored_evaluation
+from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.examples import Examples, data_if_at_hand, take_examples
+from disvae_cli.api.kept_scores import kept_evaluation
 from disvae_cli.api.run import Run
 from disvae_cli.api.traverse import most_cells, traverse
-from disvae_cli.config.metrics import FIT, GROUPS, SCORES
+from disvae_cli.config.metrics import COUNTS, FIT, GROUPS, SCORES, VITAL, choose_scores
 from disvae_cli.data.dataset import Dataset, Progress
 from disvae_cli.figures import charts, example_views
 from disvae_cli.figures.explorer import Explorer, explorer
@@ -45,7 +46,7 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
         heat_map=figure_uri(heat_map(evaluation)) if evaluation and evaluation.information is not None else None,
         curves=_curves(run),
         kl_chart=_kl_chart(run, latents),
-        catalog={"scores": SCORES, "groups": GROUPS, "fit": FIT, "headline": HEADLINE},
+        catalog={"scores": SCORES, "groups": GROUPS, "fit": FIT, "headline": HEADLINE, "counts": COUNTS},
     )
 
 
@@ -60,9 +61,18 @@ def explore(run: Run, hardware: dict[str, Any], evaluation: Evaluation | None = 
 def _evaluation(
     run: Run, dataset: Dataset | None, hardware: dict[str, Any], progress: Progress, data_options: dict[str, Any]
 ) -> Evaluation | None:
-    stored = None if data_options else stored_evaluation(run)
-    if dataset is None or dataset.factors is None or (stored and stored.factor_names):
-        return stored
+    kept = None if data_options else kept_evaluation(run, dataset)
+    if dataset is None or (kept and dataset.factors is None):
+        return kept
+    if dataset.factors is None:
+        return evaluate(run, metrics=[*VITAL, "kl"], progress=progress, **hardware, **data_options)
+    if (
+        kept
+        and kept.factor_names
+        and not kept.settings["excluded_factors"]
+        and {*choose_scores()} <= {*kept.scores, *kept.skipped}
+    ):
+        return kept
     return evaluate(run, progress=progress, **hardware, **data_options)
 
 
@@ -73,11 +83,16 @@ def _show_data(
 
     coder, form = Coder(run, **hardware), run.preprocessing
     examples = take_examples(dataset, coder)
-    places = np.random.default_rng(0).permutation(len(examples.rows))[: None if form.is_table else PICTURE_PAIRS]
-    rows = examples.rows[places]
-    ids, inputs, decoded = dataset.ids(rows), dataset.items[rows], coder.decode(examples.encoded.mean[places])
+    held = run.held_out(dataset)
+    rows = np.random.default_rng(0).permutation(held if len(held) else examples.rows)
+    rows = rows[: len(examples.rows) if form.is_table else PICTURE_PAIRS]
+    ids, inputs, decoded = dataset.ids(rows), dataset.items[rows], coder.decode(coder.encode(dataset.items, rows).mean)
     shown: dict[str, Any] = {
+        "source": dataset.source,
+        "is_own": dataset.fingerprint == run.fingerprint,
         "count": len(examples.rows),
+        "fitted": len(rows),
+        "held_out": bool(len(held)),
         "extremes": [(one, example_views.extremes(dataset, examples.rows, examples.encoded, one)) for one in latents],
     }
     if form.is_table:

@@ -5,7 +5,7 @@ from typing import Any
 from disvae_cli.api.report_run import explore
 from disvae_cli.api.run import open_run
 from disvae_cli.config.errors import DisvaeError, notes
-from disvae_cli.config.metrics import SCORES
+from disvae_cli.config.metrics import COUNTS, SCORES, VITAL
 from disvae_cli.figures import charts
 from disvae_cli.figures.page import figure_uri, render
 from disvae_cli.records.sweep import UDR, SweepResult, SweepRun, score_title
@@ -27,7 +27,7 @@ def sweep_page(sweep: SweepResult, hardware: dict[str, Any]) -> str:
     settings = sweep.settings
     drawn = sweep.score_names if len(settings) * len(sweep.score_names) <= MOST_CHART_ROWS else sweep.headline
     compared = [name for name in (*DISENTANGLEMENT, *sweep.named) if name in sweep.score_names]
-    compared = [name for name in compared if name != "reconstruction"][:MOST_TRADE_OFFS]
+    compared = [name for name in compared if name not in VITAL][:MOST_TRADE_OFFS]
     return render(
         "sweep.html",
         sweep=sweep,
@@ -41,6 +41,7 @@ def sweep_page(sweep: SweepResult, hardware: dict[str, Any]) -> str:
             for name in compared
             if "reconstruction" in sweep.score_names
         },
+        counts=COUNTS,
         title_of=score_title,
         better={name: score.better for name, score in SCORES.items()} | {UDR: "higher"},
     )
@@ -49,10 +50,13 @@ def sweep_page(sweep: SweepResult, hardware: dict[str, Any]) -> str:
 def _best(sweep: SweepResult) -> tuple[SweepRun, str]:
     """The run to show, and why. UDR needs two seeds of a setting, so a score with labels may have to stand in."""
     if sweep.chosen:
-        return sweep.chosen, "It has the highest UDR: of all runs it agrees best with its other seeds, with no labels."
+        return (
+            sweep.chosen,
+            "Of the runs that fit the data well, it agrees best with its other seeds (UDR), with no labels.",
+        )
     for name in DISENTANGLEMENT[:-1]:
-        if scored := [run for run in sweep.runs if name in run.scores]:
+        if scored := [run for run in sweep.fitting if name in run.scores]:
             pick = max if SCORES[name].better == "higher" else min
-            reason = f"UDR chose no run, so this is the one with the best {score_title(name)}."
+            reason = f"UDR chose no run, so this is the well-fitting one with the best {score_title(name)}."
             return pick(scored, key=lambda run: run.scores[name]), reason
-    return next(run for run in sweep.runs if run.values), "Nothing ranks the runs, so this is merely the first."
+    return next(run for run in sweep.fitting if run.values), "Nothing ranks the runs, so this is merely the first."

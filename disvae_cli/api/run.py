@@ -1,22 +1,29 @@
 """A saved run, opened without torch."""
 
 import json
+import re
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_origin
 
 import numpy as np
 
 from disvae_cli.config import recipes
+from disvae_cli.config.catalog import METHODS
 from disvae_cli.config.data_options import DATA_OPTIONS, IN_MEMORY, RUN_DATA_OPTIONS, DataOptions
 from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.config.option import parse_all
 from disvae_cli.config.run import Config
+from disvae_cli.data.holdout import hold_out
+from disvae_cli.files.names import CHECKPOINT, as_text
 from disvae_cli.records.codes import Encoded
+from disvae_cli.records.latents import RING_ROLES, Latent, described
 from disvae_cli.records.preprocessing import Preprocessing
 from disvae_cli.store.checkpoint import Checkpoint, checksum, damaged, is_checkpoint, read_checkpoint
-from disvae_cli.store.run_folder import CHECKPOINT, newest_run
+from disvae_cli.store.migrations import from_version_1
+from disvae_cli.store.run_folder import newest_run
 
 if TYPE_CHECKING:
     from disvae_cli.data.dataset import Dataset
@@ -67,7 +74,7 @@ class Run:
 
     @property
     def name(self) -> str:
-        return self.path.stem if self.folder is None else self.folder.resolve().name
+        return as_text(self.path.stem if self.folder is None else self.folder.resolve().name)
 
     @property
     def title(self) -> str:
@@ -81,7 +88,7 @@ class Run:
     def fingerprint(self) -> str:
         return self.facts.fingerprint
 
-    @property
+    @cached_property
     def weights_id(self) -> str:
         checksums = {name: checksum(weight) for name, weight in self.arrays["model"].items()}
         return f"{self.step}-{zlib.crc32(json.dumps(checksums, sort_keys=True).encode()):08x}"
@@ -96,10 +103,20 @@ class Run:
         return self.arrays.get("holdout", {})
 
     @property
+    def latents(self) -> tuple[Latent, ...]:
+        if (roles := self.arrays["model"].get("rings.roles")) is None:
+            return described([self.config.entry.latent] * self.config.latents)
+        return described(RING_ROLES[role] for role in roles.argmax(0))
+
+    def held_out(self, dataset: "Dataset") -> np.ndarray:
+        """The rows that training never saw, if this is the run's own data."""
+        return hold_out(len(dataset), self.config.holdout if dataset.fingerprint == self.fingerprint else 0)[1]
+
+    @property
     def sample(self) -> Encoded:
         """The codes of some random training items, which stand in for the data when it is not at hand."""
         sample = self.arrays["sample"]
-        return Encoded(sample["mean"], sample.get("logvar"), self.config.entry.latent)
+        return Encoded(sample["mean"], sample.get("logvar"), self.latents)
 
     @property
     def sample_rows(self) -> np.ndarray:
@@ -127,6 +144,7 @@ class Run:
             "terms": facts.terms,
             "holdout": {name: float(curve[-1]) for name, curve in self.holdout.items() if name != "step"} or None,
             "active_latents": int(self.sample.active().sum()),
+            "latents": [{"name": one.name, "kind": one.kind, "period": one.period} for one in self.latents],
             "kl_per_latent": None if kl is None else kl.tolist(),
             "versions": facts.versions,
             "config": self.config.to_dict(),
@@ -138,11 +156,17 @@ class Run:
 
         array, data_options = take_array(data_options)
         given = parse_all(RUN_DATA_OPTIONS, data_options)
+        allowed = given.pop("allow_foreign", False)
         own = array is None and given.get("data", self.config.data) == self.config.data
         if own and self.config.data == IN_MEMORY:
             raise DisvaeError("This run was trained on an array from Python, which it does not hold. Give --data.")
         inherited = {name: getattr(self.config, name) for name in DATA_OPTIONS} if own else {}
         dataset = load_dataset(DataOptions(**inherited | given), self.preprocessing, array, progress)
+        if dataset.foreign and dataset.fingerprint != self.fingerprint and not allowed:
+            raise DisvaeError(
+                f"{dataset.source} is not in the units that {self.name} was trained on: {dataset.foreign}. "
+                "Convert it, or pass --allow-foreign."
+            )
         if own and dataset.fingerprint != self.fingerprint:
             notes.warning(f"{self.config.data} has changed since this run was trained on it.")
         return dataset
@@ -150,7 +174,7 @@ class Run:
     def checkpoint(self) -> Checkpoint:
         facts = {entry.name: getattr(self.facts, entry.name) for entry in fields(Facts)}
         header = {"config": self.config.to_dict(), "preprocessing": self.preprocessing.to_json(), "facts": facts}
-        return Checkpoint(header, self.arrays)
+        return Checkpoint(header | {"automatic": sorted(self.config.automatic)}, self.arrays)
 
 
 def take_array(options: dict[str, Any]) -> tuple[np.ndarray | None, dict[str, Any]]:
@@ -176,9 +200,17 @@ def open_run(path: "str | Path | Run | None" = None) -> Run:
         problem = f"has no {CHECKPOINT}" if Path(path).is_dir() else "does not exist"
         raise DisvaeError(f"{path} {problem}. Give a run folder or a checkpoint file.")
     stored = read_checkpoint(file)
+    config = stored.header.get("config")
+    if (
+        isinstance(config, dict)
+        and (method := str(config.get("method"))) not in METHODS
+        and re.fullmatch(r"[\w.-]+", method)
+    ):
+        raise DisvaeError(f"{file} was trained with the method {method}, which this disvae lacks. Upgrade to open it.")
     try:
-        header = stored.header
+        header = from_version_1(stored.header) if stored.version == 1 else stored.header
         config, preprocessing = Config.from_dict(header["config"]), Preprocessing.from_json(header["preprocessing"])
+        config = replace(config, automatic=frozenset(header["automatic"]))
         if config != recipes.resolve(config, 1, preprocessing.shape, 1):
             raise ValueError("its config is incomplete")
         run = Run(file, config, preprocessing, Facts(**header["facts"]), stored.groups)

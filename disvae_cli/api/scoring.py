@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from disvae_cli.api.code_source import CodeSource, Progress, take
+from disvae_cli.api.code_source import CodeSource, Progress
 from disvae_cli.config.errors import notes
-from disvae_cli.config.metrics import SCORES, TEST_ROWS, TRAIN_ROWS
+from disvae_cli.config.metrics import FIT, SCORES, TEST_ROWS, TRAIN_ROWS
 from disvae_cli.metrics import information, lsbd, unlabelled
 from disvae_cli.metrics.result import Result, Undefined
 from disvae_cli.metrics.rows import Split, split_rows, usable_labels
@@ -21,7 +21,7 @@ from disvae_cli.records.factors import Factors
 from disvae_cli.records.scores import Evaluation
 
 FEWEST_ROWS, FEWEST_TRUSTED_ROWS = 9, 1500
-LIKELIHOOD_ITEMS = 256
+LIKELIHOOD_ITEMS, EXPLAINED_ITEMS = 256, 2048
 NO_LABELS = "needs labels"
 LABELS_ADVICE = (
     "There are no labels, so only the scores that need none are given. "
@@ -75,7 +75,9 @@ class Scoring:
         self.splits = [split_rows(labelled, request.shuffle, seed) for seed in self.seeds]
         if not any(SCORES[name].held_out for name in request.scores):
             self.splits = [replace(split, test=split.test[:0]) for split in self.splits]
-        needed = [rows for split in self.splits for rows in (split.plain, split.train, split.test)]
+        held = source.model.run.held_out(source.model.dataset) if source.model else np.arange(0)
+        self.held = np.random.default_rng(0).permutation(held)[:TRAIN_ROWS]
+        needed = [self.held, *(rows for split in self.splits for rows in (split.plain, split.train, split.test))]
         try:
             self.grid: tuple[np.ndarray, list[int]] | Undefined = self._cyclic_grid()
             needed.append(self.grid[0].ravel())
@@ -91,11 +93,18 @@ class Scoring:
             notes.warning("%s", message)
 
     def codes(self, rows: np.ndarray) -> Encoded:
-        return take(self.encoded, np.searchsorted(self.rows, rows))
+        return self.encoded.take(np.searchsorted(self.rows, rows))
+
+    def fit_rows(self, split: Split) -> np.ndarray:
+        return self.held if len(self.held) else split.plain
+
+    def active(self) -> np.ndarray:
+        """Which latents a run uses is settled by its training items, so that every command gives one answer."""
+        return (self.source.model.run.sample if self.source.model else self.codes(self.splits[0].plain)).active()
 
     def evaluate(self) -> Evaluation:
         plain = self.codes(self.splits[0].plain)
-        if not plain.active().any():
+        if not self.active().any():
             self.note(COLLAPSE_ADVICE if self.source.model or plain.logvar is not None else SMALL_CODES_ADVICE)
         sample = self._sample(self.splits[0])
         first = self._score(self.seeds[0], self.splits[0], sample)
@@ -103,9 +112,10 @@ class Scoring:
         results = [first, *(self._score(seed, split, self._sample(split)) for seed, split in others)]
         skipped = {name: result.skipped[name] for result in results for name in result.skipped}
         found = {name: [r.scores[name] for r in results] for name in self.request.scores if name not in skipped}
-        if first.scores.get("kl_mutual_information", 0) > (ceiling := math.log(len(plain.mean))) - 0.5:
+        fitted = len(self.fit_rows(self.splits[0]))
+        if first.scores.get("kl_mutual_information", 0) > (ceiling := math.log(fitted)) - 0.5:
             self.note(
-                f"The KL's mutual information is near {ceiling:.1f} nats, the most that {len(plain.mean):,} items "
+                f"The KL's mutual information is near {ceiling:.1f} nats, the most that {fitted:,} items "
                 "can show. Any more of it is counted as total correlation."
             )
         kl = plain.kl()
@@ -117,7 +127,8 @@ class Scoring:
             factor_names=tuple(label.name for label in sample.labels) if isinstance(sample, Sample) else (),
             matrices=first.matrices,
             per_factor=first.per_factor,
-            per_latent={"variance": plain.variance()} | ({} if kl is None else {"kl": kl}),
+            per_latent={"variance": plain.variance(), "active": self.active().astype(np.int64)}
+            | ({} if kl is None else {"kl": kl}),
             settings=self._settings(sample),
             notes=tuple(self.notes),
             weights_id=self.source.model.run.weights_id if self.source.model else None,
@@ -158,7 +169,9 @@ class Scoring:
         return sample if sample.labels else Undefined("no factor is left to score")
 
     def _score(self, seed: int, split: Split, sample: Sample | Undefined) -> Result:
-        merged = information.information(sample) if isinstance(sample, Sample) else Result()
+        merged = (
+            information.information(sample, np.random.default_rng(seed)) if isinstance(sample, Sample) else Result()
+        )
         for metric in self.metrics:
             names = [name for name, score in SCORES.items() if score.metric == metric]
             try:
@@ -188,18 +201,25 @@ class Scoring:
                 raise self.grid
             rows, cyclic = self.grid
             return Result({metric: lsbd.d_lsbd(self.codes(rows.ravel()), rows.shape, cyclic)})
-        if metric in SCORES and SCORES[metric].needs == "model":
-            return Result({metric: self._fit(metric, seed, split.plain, rng)})
+        if metric == "active_latents":
+            return Result({metric: int(self.active().sum())})
+        score = next(score for score in SCORES.values() if score.metric == metric)
+        rows = self.fit_rows(split) if score.group == FIT else split.plain
+        if score.needs == "model":
+            return Result({metric: self._fit(metric, seed, rows, rng)})
         compute = getattr(unlabelled, metric)
-        return compute(self.codes(split.plain), rng)
+        return compute(self.codes(rows), rng)
 
     def _fit(self, metric: str, seed: int, rows: np.ndarray, rng: np.random.Generator) -> float:
         if not (model := self.source.model):
             raise Undefined("needs the model: evaluate a run")
         if metric == "log_likelihood" and self.encoded.kind != "gaussian":
             raise Undefined("needs Gaussian latents")
+        if metric == "explained":
+            some = rows[:EXPLAINED_ITEMS]
+            return model.coder.explained(model.dataset.items, some, self.codes(some).mean)
         if seed not in self.reconstructions:
-            self.reconstructions[seed] = model.coder.reconstruction(model.items, rows, seed).astype(np.float64)
+            self.reconstructions[seed] = model.coder.reconstruction(model.dataset.items, rows, seed).astype(np.float64)
 
         def elbo(among: np.ndarray) -> float:
             kl = unlabelled.kl(self.codes(rows[among]), rng).scores["kl"]
@@ -213,7 +233,7 @@ class Scoring:
         # Items differ far more in their ELBO than in its gap to the likelihood, so only the gap comes from the few.
         few = rng.permutation(len(rows))[:LIKELIHOOD_ITEMS]
         samples = self.request.likelihood_samples
-        likelihood = model.coder.log_likelihood(model.items, rows[few], samples, seed, self._within_stage)
+        likelihood = model.coder.log_likelihood(model.dataset.items, rows[few], samples, seed, self._within_stage)
         return elbo(np.arange(len(rows))) + float(likelihood.mean()) - elbo(few)
 
     def _settings(self, sample: Sample | Undefined) -> dict[str, Any]:
@@ -227,6 +247,9 @@ class Scoring:
             "train_rows": len(split.train),
             "test_rows": len(split.test),
             "label_free_rows": len(split.plain),
+            "fit_rows": len(self.fit_rows(split)),
+            "held_out": bool(len(self.held)),
+            "labels": self.source.factors.fingerprint if self.source.factors else "",
             "seed": request.seed,
             "repeats": request.repeats,
             "shuffle": request.shuffle,
@@ -235,4 +258,4 @@ class Scoring:
             "factor_classes": {label.name: label.class_count for label in labels},
             "excluded_factors": list(request.exclude_factors),
             "estimators": {metric: text for metric, text in estimators.items() if metric in self.metrics},
-        } | ({"step": self.source.model.run.step} if self.source.model else {})
+        } | ({"step": model.run.step, "fingerprint": model.dataset.fingerprint} if (model := self.source.model) else {})

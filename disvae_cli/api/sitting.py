@@ -1,7 +1,7 @@
 """One sitting of a run, from its start or its last checkpoint until it ends or is interrupted."""
 
-import logging
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,19 +14,20 @@ import torch
 
 from disvae_cli import __version__
 from disvae_cli.api.coder import as_arrays, load_tensors
+from disvae_cli.api.outputs import Inputs
 from disvae_cli.api.resolution import resolved, supervision_of
 from disvae_cli.api.run import Facts, Run
 from disvae_cli.api.train import Interrupted, Status, default_name
-from disvae_cli.config.errors import DisvaeError, JobError, notes
+from disvae_cli.config.errors import DisvaeError, JobError, notes, quietly
 from disvae_cli.config.run import Config
 from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.holdout import hold_out
 from disvae_cli.data.load import load_dataset
 from disvae_cli.records.codes import ACTIVE_KL, COLLAPSE_ADVICE
 from disvae_cli.store import run_folder
 from disvae_cli.store.checkpoint import write_checkpoint
 from disvae_cli.training.inference import Progress
 from disvae_cli.training.runtime import Runtime, training_runtime
-from disvae_cli.training.samplers import split_rows
 from disvae_cli.training.trainer import Trainer
 
 STATUS_SECONDS = 0.2
@@ -45,12 +46,11 @@ def sit(
         runtime = stack.enter_context(training_runtime(config.device, config.precision))
         leads = runtime.rank == 0
         if not leads:
-            stack.callback(notes.setLevel, notes.level)
-            notes.setLevel(logging.ERROR)
+            stack.enter_context(quietly())
         preprocessing = previous.preprocessing if previous else None
-        dataset = load_dataset(config, preprocessing, array, reading if leads else None)
+        dataset = load_dataset(config, preprocessing, array, reading if leads else None, config.holdout)
         runtime = runtime.suited_to(dataset.preprocessing.is_table, config.precision)
-        rows, held = split_rows(len(dataset), config.holdout)
+        rows, held = hold_out(len(dataset), config.holdout)
         config = resolved(config, dataset, len(rows))
         supervision = supervision_of(config, dataset)
         stack.enter_context(runtime.repeatable(config.seed))
@@ -59,6 +59,8 @@ def sit(
         trainer = Trainer(config, dataset, rows, held, runtime)
         if previous is not None:
             for group, tensors in trainer.tensors().items():
+                if previous.config.rings != config.rings:  # the layer is new, and starts as the identity
+                    tensors = {name: tensor for name, tensor in tensors.items() if "rings." not in name}
                 load_tensors(previous, group, tensors)
             trainer.restore_curves(previous.step, previous.history, previous.holdout)
 
@@ -68,7 +70,7 @@ def sit(
         path = folder / run_folder.CHECKPOINT
         if leads:
             stack.enter_context(run_folder.locked(folder))
-            run_folder.check_free(folder, may_replace)
+            Inputs().run_folder(folder, may_replace)  # again, now that no other process can take it
             if not path.exists():
                 run_folder.write_config(folder, config.to_dict())
         notes.info(
@@ -162,9 +164,13 @@ def _check_continuation(previous: Run, config: Config, dataset: Dataset, supervi
 
 @contextmanager
 def _deferred_interrupts() -> Iterator[threading.Event]:
-    """Turn Ctrl-C and SIGTERM into a request that the loop answers between steps."""
+    """Turn Ctrl-C, SIGTERM and a closed terminal into a request that the loop answers between steps."""
     interrupted = threading.Event()
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signals.append(signal.SIGHUP)
+    if threading.current_thread() is not threading.main_thread():
+        signals = []
     before = {number: signal.signal(number, lambda *_: interrupted.set()) for number in signals}
     try:
         yield interrupted

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import logging
+import re
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,11 @@ MOST_TIMEOUTS = 50
 # Slurm's warning signal may follow the SIGTERM of a pre-emption. After a cancellation, none does.
 WARNING_WAIT_SECONDS = 3
 LONGEST_QUEUE_WAIT_SECONDS = 60
+# The options of sbatch that need no value.
+SWITCHES = (
+    *("contiguous", "exclusive", "get-user-env", "hold", "ignore-pbs", "nice", "no-kill", "no-requeue", "overcommit"),
+    *("oversubscribe", "propagate", "quiet", "reboot", "requeue", "spread-job", "use-min-nodes", "verbose", "wait"),
+)
 
 
 def check_cluster(cluster: Cluster) -> None:
@@ -100,8 +106,14 @@ def _queued(folder: Path) -> set[str] | None:
 
 
 def _sbatch_options(cluster: Cluster) -> dict[str, str | bool]:
+    words: list[str] = []
+    for part in cluster.sbatch:  # which was split at every comma, also those of exclude=n1,n2
+        if words and "=" in words[-1] and part not in SWITCHES and not re.match(r"-|[a-z][a-z_-]*=", part):
+            words[-1] += f",{part}"
+        else:
+            words.append(part)
     options: dict[str, str | bool] = {}
-    for word in cluster.sbatch:
+    for word in words:
         name, equals, value = word.lstrip("-").partition("=")
         if name in ("job-name", "array", "output", "signal") or not name.replace("-", "").isalnum():
             raise DisvaeError(f"--sbatch cannot set '{word}'. Give options such as account=lab,mem=8G.")

@@ -1,6 +1,5 @@
 """From a grid to its runs. Every setting is checked against its data, and matched with the runs already there."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -13,14 +12,15 @@ from disvae_cli.api.run import open_run
 from disvae_cli.api.sweep_task import LABEL_OPTIONS, Task, kept_scores, missing_scores
 from disvae_cli.config.data_options import DATA_OPTIONS, DataOptions
 from disvae_cli.config.errors import DisvaeError, notes
-from disvae_cli.config.run import Config
-from disvae_cli.config.sweep import INCIDENTAL, PATH_OPTIONS, Grid, Point
+from disvae_cli.config.run import PATH_OPTIONS, Config
+from disvae_cli.config.sweep import INCIDENTAL, Grid, Point
 from disvae_cli.data.dataset import Dataset, Progress
+from disvae_cli.data.holdout import hold_out
 from disvae_cli.data.load import load_dataset
+from disvae_cli.files.names import CHECKPOINT
 from disvae_cli.metrics.rows import usable_labels
 from disvae_cli.records.sweep import SweepRun
-from disvae_cli.store.run_folder import CHECKPOINT
-from disvae_cli.training.samplers import make_sampler, split_rows
+from disvae_cli.training.samplers import make_sampler
 
 LONGEST_NAME = 100
 
@@ -53,13 +53,13 @@ class _Saved:
 def check_settings(grid: Grid, reading: Progress) -> list[Checked]:
     """Reading the data here also fills its cache once, for all the workers."""
     points = list(grid.points())
-    by_data: dict[DataOptions, list[Point]] = {}
+    by_data: dict[tuple[DataOptions, float], list[Point]] = {}
     for point in points:
         options = DataOptions(**{name: getattr(point.config, name) for name in DATA_OPTIONS})
-        by_data.setdefault(options, []).append(point)
+        by_data.setdefault((options, point.config.holdout), []).append(point)
     checked: dict[str, Checked] = {}
-    for options, group in by_data.items():
-        dataset = load_dataset(options, progress=reading)
+    for (options, holdout), group in by_data.items():
+        dataset = load_dataset(options, progress=reading, holdout=holdout)
         labels = _labels(dataset, grid.exclude_factors)
         checked |= {point.label: _checked(point, dataset, labels) for point in group}
     first_with: dict[str, str] = {}
@@ -95,7 +95,7 @@ def plan(grid: Grid, settings: list[Checked], folder: Path) -> list[Entry]:
 
 def _checked(point: Point, dataset: Dataset, labels: str) -> Checked:
     try:
-        rows, _ = split_rows(len(dataset), point.config.holdout)
+        rows, _ = hold_out(len(dataset), point.config.holdout)
         config = resolved(point.config, dataset, len(rows))
         make_sampler(config, dataset, rows)  # refuses a method whose labels or pairs are missing
         return Checked(point, config, dataset.fingerprint, supervision_of(config, dataset), labels)
@@ -108,8 +108,8 @@ def _labels(dataset: Dataset, excluded: tuple[str, ...]) -> str:
         if excluded:
             raise DisvaeError("--exclude-factors needs labels, and there are none. Pass --factors labels.csv.")
         return ""
-    factors, _ = usable_labels(dataset.factors, excluded, note=lambda _: None)  # each evaluation repeats the notes
-    return hashlib.sha256(repr(factors.columns).encode() + factors.values.tobytes()).hexdigest()
+    usable_labels(dataset.factors, excluded, note=lambda _: None)  # refuses unknown names; evaluation has the notes
+    return dataset.factors.fingerprint
 
 
 def _identity(config: Config, fingerprint: str, supervision: str) -> str:

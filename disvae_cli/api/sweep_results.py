@@ -8,7 +8,7 @@ from disvae_cli.api.run import open_run
 from disvae_cli.api.sweep_plan import Entry
 from disvae_cli.api.sweep_task import kept_scores, missing_scores
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.config.metrics import choose_scores
+from disvae_cli.config.metrics import VITAL, choose_scores
 from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
 from disvae_cli.records.sweep import SweepResult, SweepRun
 
@@ -27,8 +27,10 @@ def collect(folder: Path, title: str, entries: list[Entry], errors: dict[Path, s
     # Scores that were asked for earlier stay, as long as every finished run has them.
     finished = [set(run.scores) for run in runs if run.status == "finished"]
     asked = choose_scores(words := entries[0].task.metrics)
-    shown = {*asked, *(set.intersection(*finished) if finished else ())}
+    shown = {*asked, *VITAL, *(set.intersection(*finished) if finished else ())}
     runs = [replace(run, scores={name: v for name, v in run.scores.items() if name in shown}) for run in runs]
+    if any(entry.task.config.holdout for entry in entries):
+        notes.append("With --holdout, the fit is that of the held-out items.")
     result = SweepResult(folder, title, tuple(runs), skipped, named=asked if words else ())
     return replace(result, notes=tuple(dict.fromkeys(notes + _ranking_notes(result))))
 

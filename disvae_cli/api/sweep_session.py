@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from disvae_cli.api import slurm
+from disvae_cli.api.outputs import Inputs
 from disvae_cli.api.run import take_array
 from disvae_cli.api.sweep import SweepInterrupted, is_sweep
 from disvae_cli.api.sweep_plan import Checked, Entry, check_settings, plan
@@ -20,10 +21,10 @@ from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.config.sweep import Grid
 from disvae_cli.data.dataset import Progress
 from disvae_cli.data.load import load_dataset
+from disvae_cli.files.atomic import replacing
 from disvae_cli.records.sweep import SweepResult
 from disvae_cli.store import run_folder
-from disvae_cli.store.atomic import check_output, replacing
-from disvae_cli.store.sweep import SWEEP_CONFIG, write_sweep, write_sweep_config
+from disvae_cli.store.sweep import SWEEP_CONFIG, SWEEP_FILE, write_sweep, write_sweep_config
 from disvae_cli.store.sweep_exports import EXPORTS, write_exports
 
 SWEEPS = Path("sweeps")
@@ -35,7 +36,7 @@ def carry_out(given: dict[str, Any], out: Path | None, progress: Progress, readi
     grid = Grid.from_dict(given)
     first = next(grid.points()).config
     folder = out or SWEEPS / default_name(replace(first, method="-".join(grid.methods)))
-    _check_folder(folder)
+    _check_folder(folder, Inputs([point.config.to_dict() for point in grid.points()]))
     if grid.cluster:
         slurm.check_cluster(grid.cluster)
     if array is not None:
@@ -102,8 +103,8 @@ def _write(result: SweepResult) -> SweepResult:
     return result
 
 
-def _check_folder(folder: Path) -> None:
-    check_output(folder, force=True, folder=True)
+def _check_folder(folder: Path, inputs: Inputs) -> None:
+    inputs.results_folder(folder, (SWEEP_FILE, SWEEP_CONFIG, *EXPORTS))
     if not is_sweep(folder) and not (folder / run_folder.LOCK).exists():
         for name in (SWEEP_CONFIG, *EXPORTS):
             if (folder / name).exists():

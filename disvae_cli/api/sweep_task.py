@@ -1,20 +1,20 @@
 """One run of a sweep: train what is left to train, and score what is left to score."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from disvae_cli.api.evaluate import evaluate, stored_evaluation
+from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.run import Run, open_run
 from disvae_cli.api.train import train
-from disvae_cli.config.data_options import RUN_DATA_OPTIONS
+from disvae_cli.config.data_options import DATA_OPTIONS, RUN_DATA_OPTIONS
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.config.metrics import choose_scores
+from disvae_cli.config.metrics import VITAL, choose_scores
 from disvae_cli.config.run import Config
+from disvae_cli.files.names import CHECKPOINT
 from disvae_cli.records.scores import Evaluation
-from disvae_cli.store.run_folder import CHECKPOINT
-from disvae_cli.store.scores import SCORES_FILE, read_scores, write_scores
+from disvae_cli.store.scores import read_scores, write_scores
 
 # Apart from scores.h5, which `disvae evaluate` may fill from other labels or seeds.
 SWEEP_SCORES = "sweep_scores.h5"
@@ -29,7 +29,7 @@ class Task:
     config: Config  # resolved
     metrics: tuple[str, ...]  # the words of --metrics
     exclude_factors: tuple[str, ...]
-    labels: str  # a fingerprint of the labels that are scored
+    labels: str  # a fingerprint of the labels
 
 
 def perform(task: Task, progress: Callable[[float], None]) -> str | None:
@@ -50,14 +50,17 @@ def kept_scores(task: Task, weights_id: str) -> Evaluation | None:
         kept = read_scores(task.folder / SWEEP_SCORES)
     except DisvaeError:
         return None
-    return kept if (kept.weights_id, kept.settings.get("labels")) == (weights_id, task.labels) else None
+    basis = kept.weights_id, kept.settings.get("labels"), kept.settings.get("excluded_factors")
+    return (
+        kept if "fingerprint" in kept.settings and basis == (weights_id, task.labels, [*task.exclude_factors]) else None
+    )
 
 
 def missing_scores(task: Task, kept: Evaluation | None) -> list[str]:
     settled = set() if kept is None else {*kept.scores, *kept.skipped}
     if kept is not None and "d_lsbd" in _words(task) and "d_lsbd" not in kept.scores:
         settled.discard("d_lsbd")  # asking for it by name makes it possible where it was skipped
-    return [name for name in choose_scores(task.metrics) if name not in settled]
+    return [name for name in dict.fromkeys((*choose_scores(task.metrics), *VITAL)) if name not in settled]
 
 
 def _words(task: Task) -> list[str]:
@@ -65,7 +68,7 @@ def _words(task: Task) -> list[str]:
 
 
 def _trained(task: Task, progress: Callable[[float], None]) -> Run:
-    options: dict[str, Any] = task.config.to_dict()
+    options: dict[str, Any] = task.config.to_dict() | dict.fromkeys(task.config.automatic)
     if (task.folder / CHECKPOINT).exists():
         if (run := open_run(task.folder)).step >= run.config.steps:
             return run
@@ -80,24 +83,17 @@ def _score(task: Task, run: Run, progress: Callable[[float], None]) -> None:
     kept, config = kept_scores(task, run.weights_id), task.config
     if not (missing := missing_scores(task, kept)):
         return
-    data_options: dict[str, Any] = {name: getattr(config, name) for name in RUN_DATA_OPTIONS}
+    data_options: dict[str, Any] = {name: getattr(config, name) for name in RUN_DATA_OPTIONS if name in DATA_OPTIONS}
     data_options["factors"] = config.factors or ""  # None would fall back on the labels that the run was trained with
     new = evaluate(
         run,
-        metrics=task.metrics if "d_lsbd" in missing else missing,  # naming it would declare the factors cyclic
+        metrics=[*(task.metrics or ["default"]), *VITAL]
+        if "d_lsbd" in missing
+        else missing,  # naming it would declare the factors cyclic
         exclude_factors=task.exclude_factors,
         device=config.device,
         precision=config.precision,
         progress=lambda done, total: progress(TRAINING_SHARE + (1 - TRAINING_SHARE) * done / total),
         **data_options,
     )
-    merged = replace(new if kept is None else _merged(kept, new), settings=new.settings | {"labels": task.labels})
-    write_scores(task.folder / SWEEP_SCORES, merged)
-    if (own := stored_evaluation(run)) is None or "labels" in own.settings:
-        write_scores(task.folder / SCORES_FILE, merged)
-
-
-def _merged(kept: Evaluation, new: Evaluation) -> Evaluation:
-    parts = {part: getattr(kept, part) | getattr(new, part) for part in ("scores", "matrices", "per_factor")}
-    skipped = {name: why for name, why in (kept.skipped | new.skipped).items() if name not in parts["scores"]}
-    return replace(new, **parts, skipped=skipped, notes=tuple(dict.fromkeys(kept.notes + new.notes)))
+    write_scores(task.folder / SWEEP_SCORES, new if kept is None else kept.with_scores_of(new))

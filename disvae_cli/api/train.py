@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from disvae_cli.api.outputs import Inputs
+from disvae_cli.config import recipes
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.option import flag, parse_all
 from disvae_cli.config.run import TRAIN_OPTIONS, Config, gather
-from disvae_cli.store.run_folder import CHECKPOINT, CONFIG, check_free
+from disvae_cli.files.names import CHECKPOINT, CONFIG
 
 if TYPE_CHECKING:
     from disvae_cli.api.run import Run
@@ -61,7 +63,7 @@ def train(
         settings = Config.from_dict(parsed)
     in_place = resume is not None and folder is not None and folder.resolve() == _folder_of(Path(resume)).resolve()
     if folder is not None:
-        check_free(folder, force or in_place)
+        Inputs(settings.to_dict(), None if in_place else [config, previous]).run_folder(folder, force or in_place)
 
     from disvae_cli.api.run import take_array
     from disvae_cli.api.sitting import sit
@@ -94,6 +96,9 @@ def _continuation(source: Path, given: dict[str, Any], out: Path | None) -> tupl
                 f"{source} was trained with {flag(name)} {value}, and cannot continue with {given[name]}. "
                 "Leave the option out, or start a new run."
             )
+    if previous is not None:
+        earlier = replace(settings, steps=previous.config.steps, automatic=previous.config.automatic - given.keys())
+        settings = recipes.stretched(earlier, settings.steps)
     if previous is not None and settings.steps < previous.step:
         raise DisvaeError(f"{source} is already at step {previous.step:,}, so --steps must be at least that.")
     if out is None and not _folder_of(source).is_dir():

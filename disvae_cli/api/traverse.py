@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from disvae_cli.api.evaluate import stored_evaluation
 from disvae_cli.api.examples import data_if_at_hand, take_examples
-from disvae_cli.api.outputs import checked_file, inputs_of
+from disvae_cli.api.kept_scores import kept_evaluation
+from disvae_cli.api.outputs import Inputs
 from disvae_cli.api.run import Run, open_run
 from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
@@ -53,10 +53,10 @@ def traverse(
     run = open_run(run)
     chosen = parse_all(TRAVERSE_OPTIONS, {name: _plain(options.pop(name, None)) for name in TRAVERSE_OPTIONS})
     data_options = {name: value for name, value in options.items() if value is not None}
-    output, torus = _checked_outputs(run, output, torus, force, inputs_of(run, data_options))
+    output, torus = _checked_outputs(run, output, torus, force, Inputs(run, data_options))
     animated = output is not None and output.suffix.lower() == ".gif"
     steps = _choose_steps(run, chosen.get("steps"), animated)
-    latents, left_out = _choose_latents(run, chosen.get("latents", ()), steps, evaluation or stored_evaluation(run))
+    latents, left_out = _choose_latents(run, chosen.get("latents", ()), steps, evaluation or kept_evaluation(run))
     span = _parse_range(run, chosen.get("range", ()))
     names = chosen.get("items", ())
     if not run.sample.active().any():
@@ -108,7 +108,7 @@ def _plain(value: Any) -> Any:
 
 
 def _checked_outputs(
-    run: Run, output: str | Path | None, torus: str | Path | None, force: bool, inputs: list[Path]
+    run: Run, output: str | Path | None, torus: str | Path | None, force: bool, inputs: Inputs
 ) -> tuple[Path | None, Path | None]:
     if torus is not None and run.sample.kind != "circular":
         raise DisvaeError(f"--torus needs latents on circles, which {run.config.method} does not have.")
@@ -116,8 +116,8 @@ def _checked_outputs(
         raise DisvaeError("--output and --torus name the same file. Choose two.")
     suffixes = (*FIGURE_SUFFIXES, ".csv") if run.preprocessing.is_table else (".png", ".gif")
     return (
-        None if output is None else checked_file(output, suffixes, force, inputs),
-        None if torus is None else checked_file(torus, FIGURE_SUFFIXES, force, inputs),
+        None if output is None else inputs.file(output, force, suffixes),
+        None if torus is None else inputs.file(torus, force, FIGURE_SUFFIXES),
     )
 
 
@@ -134,6 +134,7 @@ def _choose_latents(
             float(variance[index]),
             bool(active[index]),
             evaluation.best_factor(index) if evaluation and active[index] else None,
+            sample.latents[index].kind,
         )
         for index in sample.order().tolist()
     }

@@ -1,8 +1,10 @@
 """The terminal: results on standard output, everything else on standard error, and users' text left as it is."""
 
 import json
+import os
 import re
 import shlex
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -13,11 +15,18 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-out = Console(markup=False, emoji=False, highlight=False)
-err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has left, as `head` does, ends the printing and not the job."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
+out = _Console(markup=False, emoji=False, highlight=False)
+err = _Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 PLAIN_LINE_SECONDS = 10
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def plain(text: object) -> str:
@@ -35,7 +44,7 @@ def result(message: str, style: str | None = None) -> None:
 
 
 def print_json(value: dict[str, Any]) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    out.out(json.dumps(value, indent=2, allow_nan=False))
 
 
 def table(*headers: str, title: str | None = None) -> Table:
@@ -56,7 +65,8 @@ def table(*headers: str, title: str | None = None) -> Table:
 
 def command_line(*words: object) -> str:
     """A command that can be pasted into a shell."""
-    return shlex.join(["disvae", *map(str, words)])
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return join(["disvae", *map(str, words)])
 
 
 @contextmanager

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from disvae_cli.api.run import Run
 
 BAR_WIDTH = 30
+_ROLES = {"angle": "  a ring's angle: its ends meet", "radius": "  a ring's radius"}
 
 
 def show(run: "Run") -> None:
@@ -53,5 +54,6 @@ def _latents(run: "Run") -> Table:
     block = "#" if display.out.options.ascii_only else "\N{FULL BLOCK}"
     for latent in sample.order():
         bar = block * max(1, round(BAR_WIDTH * sizes[latent] / sizes.max())) if active[latent] else "inactive"
+        bar += _ROLES.get(sample.latents[latent].kind, "")
         table.add_row(f"z{latent}", f"{sizes[latent]:.2f}", bar, style=None if active[latent] else "dim")
     return table

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from disvae_cli.cli.display import out, plain, result, table
-from disvae_cli.config.metrics import FIT, GROUPS, SCORES
+from disvae_cli.config.metrics import COUNTS, FIT, GROUPS, SCORES
 
 if TYPE_CHECKING:
     from disvae_cli.records.scores import Evaluation
@@ -49,11 +49,12 @@ def _rows_used(evaluation: "Evaluation") -> str:
         )
     seed, repeats = settings["seed"], settings["repeats"]
     seeds = f"seed {seed}" if repeats == 1 else f"mean over seeds {seed} to {seed + repeats - 1}"
-    return f"{rows} of {settings['items']:,}, {seeds}"
+    held = f"; the fit is of {settings['fit_rows']:,} held-out items" if settings["held_out"] else ""
+    return f"{rows} of {settings['items']:,}, {seeds}{held}"
 
 
 def _number(name: str, value: float) -> str:
-    if name == "active_units":
+    if name in COUNTS:
         return f"{value:.4g}"
     return f"{value:z.2f}" if SCORES[name].group == FIT else f"{value:z.3f}"
 
@@ -73,7 +74,11 @@ def _show_factors(evaluation: "Evaluation") -> None:
     shown = [name for name in _PER_FACTOR if name in evaluation.per_factor]
     factors = table("Factor", ">Best latent", *(f">{_PER_FACTOR[name]}" for name in shown))
     for k, (name, latent) in enumerate(evaluation.best_latents().items()):
-        factors.add_row(plain(name), f"z{latent}", *(f"{evaluation.per_factor[key][k]:z.3f}" for key in shown))
+        factors.add_row(
+            plain(name),
+            "none" if latent is None else f"z{latent}",
+            *(f"{evaluation.per_factor[key][k]:z.3f}" for key in shown),
+        )
     out.print(factors)
 
 
@@ -81,7 +86,7 @@ def _show_heat_map(evaluation: "Evaluation") -> None:
     assert evaluation.information is not None
     names = [plain(name).replace("\n", " ").replace("\t", " ") for name in evaluation.factor_names]
     width = min(_NAME_WIDTH, max(8, *map(cell_len, names)))
-    latents = evaluation.leading_latents(max(1, (out.width - width - 2) // _CELL_WIDTH))
+    latents = evaluation.leading_latents(max(1, (out.width - width - 9) // _CELL_WIDTH))
     total = evaluation.information.shape[1]
     subset = f" (the top {len(latents)} of {total})" if len(latents) < total else ""
     result(f"Per cent of each factor's entropy in each latent{subset}", "bold")
@@ -91,22 +96,25 @@ def _show_heat_map(evaluation: "Evaluation") -> None:
         label.truncate(width, overflow="crop", pad=True)
         out.print(Text.assemble(" ", label, " ", *cells), soft_wrap=True)
 
-    line("", [Text(f"z{latent} ".rjust(_CELL_WIDTH)) for latent in latents])
-    for name, shares in zip(names, evaluation.information[:, latents], strict=True):
-        line(name, [_cell(share) for share in shares])
+    line("", [*(Text(f"z{latent} ".rjust(_CELL_WIDTH)) for latent in latents), Text(" chance", "dim")])
+    for name, shares, chance in zip(names, evaluation.information[:, latents], evaluation.chance, strict=True):
+        line(name, [*(_cell(share, share > chance) for share in shares), Text(f"{100 * chance:7.0f}", "dim")])
     if "kl" in evaluation.per_latent:
         line("KL, nats", [Text(f"{kl:z.1f} ".rjust(_CELL_WIDTH), "dim") for kl in evaluation.per_latent["kl"][latents]])
 
 
-def _cell(share: float) -> Text:
+def _cell(share: float, beats_chance: bool) -> Text:
     text = f"{100 * share:.0f} " if share >= 0.005 else ". "
-    return Text(text.rjust(_CELL_WIDTH), _HEAT[min(int(share * len(_HEAT)), len(_HEAT) - 1)])
+    return Text(text.rjust(_CELL_WIDTH), _HEAT[min(int(share * len(_HEAT)), len(_HEAT) - 1) * int(beats_chance)])
 
 
 def _show_latents(evaluation: "Evaluation") -> None:
     latents, kl = table("Latent", ">KL, nats", ">Variance of the code"), evaluation.per_latent["kl"]
     for latent in (-kl).argsort():
-        latents.add_row(f"z{latent}", f"{kl[latent]:z.2f}", f"{evaluation.per_latent['variance'][latent]:.3f}")
+        variance = f"{evaluation.per_latent['variance'][latent]:.3f}"
+        latents.add_row(
+            f"z{latent}", f"{kl[latent]:z.2f}", variance, style=None if evaluation.active[latent] else "dim"
+        )
     out.print(latents)
 
 

@@ -1,5 +1,6 @@
 """`disvae sweep`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -110,8 +111,9 @@ def _show_settings(result: "SweepResult") -> None:
 def _show_ranking(result: "SweepResult") -> None:
     from disvae_cli.cli import display
 
-    display.result("Best runs by UDR, which measures agreement between seeds", "bold")
-    table = display.table("Run", "Recipe", ">UDR")
+    display.result("Best runs by UDR (agreement between seeds), of those that fit the data well", "bold")
+    table = display.table("Run", "Recipe", ">UDR", ">Active latents", ">Variance explained")
     for run in result.ranking[:SHOWN_RUNS]:
-        table.add_row(display.plain(run.folder), run.recipe, f"{run.udr:.3f}")
+        active, explained = (run.scores.get(name, math.nan) for name in ("active_latents", "explained"))
+        table.add_row(display.plain(run.folder), run.recipe, f"{run.udr:.3f}", f"{active:g}", f"{explained:z.0%}")
     display.out.print(table)

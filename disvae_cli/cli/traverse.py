@@ -41,12 +41,12 @@ def command(
     from disvae_cli.api.run import open_run
     from disvae_cli.api.traverse import traverse
     from disvae_cli.cli import display
-    from disvae_cli.store.atomic import check_output
+    from disvae_cli.files.atomic import check_writable
 
     opened = open_run(run)
     if output is None:
         if torus is not None:
-            check_output(torus, force)
+            check_writable(torus, force)
         elif opened.sample.kind == "circular":
             torus = default_output(opened, "torus.png")
         output, force = default_output(opened, "traversal.png"), True
@@ -82,16 +82,16 @@ def _latents(traversal: "Traversal") -> "Table":
 def _columns(traversal: "Traversal") -> "Table":
     from disvae_cli.cli import display
 
-    table, moves = display.table("Latent", "Moves", ">From", ">To", ">Std. devs."), traversal.moves()
+    table, moves = display.table("Latent", "Moves", ">From", ">Via", ">To", ">Std. devs."), traversal.moves()
     for row, (latent, moved) in enumerate(zip(traversal.latents, traversal.moved_columns(MOST_COLUMNS), strict=True)):
         cells = [
             (
                 display.plain(traversal.preprocessing.columns[column]),
-                *(traversal.column_text(column, value) for value in traversal.extremes(row, column)),
+                *traversal.course(row, column),
                 f"{moves[row, column]:.1f}",
             )
             for column in moved
-        ] or [("no column", "", "", "")]
+        ] or [("no column", "", "", "", "")]
         about = [f"{latent.name}, {latent.weight}", _span(traversal, row), display.plain(latent.factor or "")]
         if row:
             table.add_row()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from disvae_cli.config.option import Option
+from disvae_cli.config.option import Option, flag
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def _weight(default: float, help: str) -> Option:
 _BETA = _weight(4.0, "Weight of the KL term, or of the total correlation in beta-tcvae.")
 _GAMMA = _weight(10.0, "Weight of the capacity or total-correlation penalty.")
 _LAMBDA_OD = _weight(10.0, "Weight of the covariances between latents.")
-_LAMBDA_D = _weight(100.0, "Weight of each latent's departure from unit variance.")
+_LAMBDA_D = Option(float, 10.0, "Weight of each latent's departure from unit variance.", low=0, follows="lambda_od")
 _PAIR_OPTIONS = {
     "beta": _BETA,
     "pairs": Option(str, None, "A table of id pairs to train on, instead of pairs found from labels.", metavar="FILE"),
@@ -68,7 +68,7 @@ METHODS: dict[str, Method] = {
     "dip-vae-ii": Method(
         "dip_vae:DipVAE",
         "Pulls the covariance of the samples towards the identity.",
-        {"lambda_od": _LAMBDA_OD, "lambda_d": replace(_LAMBDA_D, default=10.0)},
+        {"lambda_od": _LAMBDA_OD, "lambda_d": replace(_LAMBDA_D, default=1.0)},
         fixed={"include_noise": True},
         smallest_batch=2,
     ),
@@ -114,12 +114,17 @@ METHODS: dict[str, Method] = {
 }
 
 
+def _default_text(option: Option) -> str:
+    multiple = f" x {flag(option.follows)}" if option.follows else ""
+    return "" if option.default is None else f" ({str(option.default).removesuffix('.0')}{multiple})"
+
+
 def _merged_options() -> dict[str, Option]:
     """One flag for each name, whose help gives every method's default."""
     merged = {}
     for name in dict.fromkeys(name for method in METHODS.values() for name in method.options):
         users = {key: method.options[name] for key, method in METHODS.items() if name in method.options}
-        uses = ", ".join(key if own.default is None else f"{key} ({own.default:g})" for key, own in users.items())
+        uses = ", ".join(key + _default_text(own) for key, own in users.items())
         first = next(iter(users.values()))
         merged[name] = replace(first, default=None, help=f"{first.help} For {uses}.", panel="Method")
     return merged

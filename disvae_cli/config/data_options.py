@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
-from disvae_cli.config.option import declared, option
+from disvae_cli.config.option import Option, declared, option
 
 _option = partial(option, panel="Data")
 
@@ -32,3 +32,6 @@ class DataOptions:
 DATA_OPTIONS = declared(DataOptions)
 # A trained model fixes the image size and the resize rule, so commands that are given a run do not offer them.
 RUN_DATA_OPTIONS = {name: entry for name, entry in DATA_OPTIONS.items() if name not in ("image_size", "resize")}
+RUN_DATA_OPTIONS["allow_foreign"] = Option(
+    bool, False, "Use data in other units than the training data's, or codes from other weights.", panel="Data"
+)

@@ -15,7 +15,7 @@ COMPACTNESS = "One latent per factor"
 INFORMATIVENESS = "Factors can be read from the code"
 SYMMETRY = "Symmetry"
 LATENTS = "Use of the latents"
-FIT = "Fit, in nats per item"
+FIT = "Fit, with losses in nats per item"
 GROUPS = (COMPACTNESS, MODULARITY, INFORMATIVENESS, SYMMETRY, LATENTS, FIT)
 
 
@@ -46,8 +46,10 @@ SCORES = {
     "explicitness": Score("Explicitness", INFORMATIVENESS, "higher", "labels", "explicitness", held_out=True),
     "infoe": Score("InfoE", INFORMATIVENESS, "higher", "labels", "infomec"),
     "d_lsbd": Score("D_LSBD", SYMMETRY, "lower", "cycles", "d_lsbd"),
-    "active_units": Score("Active units", LATENTS, None, "codes", "active_units"),
+    "active_latents": Score("Active latents", LATENTS, None, "codes", "active_latents"),
+    "active_units": Score("Active units (Burda et al.)", LATENTS, None, "codes", "active_units"),
     "gaussian_tc": Score("Gaussian total correlation", LATENTS, "lower", "codes", "gaussian_tc"),
+    "explained": Score("Variance explained", FIT, "higher", "model", "explained"),
     "reconstruction": Score("Reconstruction", FIT, "lower", "model", "reconstruction"),
     "kl": Score("KL", FIT, None, "posterior", "kl"),
     "kl_mutual_information": Score("KL: mutual information", FIT, None, "posterior", "kl_split"),
@@ -56,6 +58,10 @@ SCORES = {
     "elbo": Score("ELBO", FIT, "higher", "model", "elbo"),
     "log_likelihood": Score("Log-likelihood", FIT, "higher", "model", "log_likelihood", by_default=False),
 }
+
+COUNTS = ("active_latents", "active_units")
+# A sweep always has these, since a score means little for a run that leaves most of the data out.
+VITAL = ("active_latents", "explained", "reconstruction")
 
 EVALUATE_OPTIONS = {
     "metrics": Option(

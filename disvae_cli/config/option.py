@@ -28,6 +28,7 @@ class Option:
     choices: tuple[str, ...] = ()
     metavar: str | None = None
     panel: str | None = None
+    follows: str | None = None  # another option, of which `default` is then a multiple
 
     def parse(self, name: str, given: Any) -> Any:
         """Turn a flag's text, a YAML scalar or a Python value into a checked value."""

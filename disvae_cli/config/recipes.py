@@ -33,6 +33,7 @@ FAST: dict[str, Any] = {
 }
 OUR_ADDITIONS = ("optimiser", "lr_schedule", "warm_up", "alignments", "rings")
 DEFAULT_LATENTS = 10
+FOLLOW_LENGTH = ("alignments", "rings")  # the recipe's choices that depend on --steps
 
 # These bound the size of a model, at about 250 million weights, and of a batch.
 MAX_SIDE, MAX_IMAGE_VALUES, MAX_MLP_VALUES, MAX_BATCH_VALUES = 4096, 1 << 22, 100_000, 1 << 28
@@ -62,9 +63,29 @@ def resolve(config: Config, items: int, shape: tuple[int, ...], factor_count: in
     chosen["alignments"] = min(chosen["alignments"], steps // max(500, 5 * latents**2))
     if not (chosen["alignments"] if config.alignments is None else config.alignments):
         chosen["rings"] = "keep"
-    config = replace(config, **{name: value for name, value in chosen.items() if getattr(config, name) is None})
+    chosen = {name: value for name, value in chosen.items() if getattr(config, name) is None}
+    config = replace(config, **chosen, automatic=config.automatic | chosen.keys())
     check(config, shape)
     return config
+
+
+def stretched(config: Config, steps: int) -> Config:
+    """A resolved config at another length. What the recipe chose for the old one is open again."""
+    if steps == config.steps:
+        return config
+    reopened: dict[str, Any] = dict.fromkeys(config.automatic.intersection(FOLLOW_LENGTH))
+    if config.rings == "cut":  # a cut is for good, and needs alignments
+        reopened.pop("rings", None)
+        if steps < config.steps:
+            reopened.clear()
+    return replace(config, steps=steps, automatic=config.automatic - {"steps"}, **reopened)
+
+
+def guess_automatic(config: Config, shape: tuple[int, ...]) -> frozenset[str]:
+    """Where there is no record of who chose a value, the recipe did if it would choose the same."""
+    reopened: dict[str, Any] = dict.fromkeys(FOLLOW_LENGTH)
+    fresh = resolve(replace(config, **reopened), 1, shape, 1)
+    return frozenset(name for name in FOLLOW_LENGTH if getattr(fresh, name) == getattr(config, name))
 
 
 def check(config: Config, shape: tuple[int, ...]) -> None:

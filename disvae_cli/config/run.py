@@ -10,6 +10,7 @@ from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.option import declared, flag, option, parse_all
 
+PATH_OPTIONS = ("data", "factors", "pairs")
 _MODEL, _TRAINING, _RECIPE, _HARDWARE = ({"panel": name} for name in ("Model", "Training", "Recipe", "Hardware"))
 
 
@@ -55,6 +56,7 @@ class Config(DataOptions):
     )
     cuda_graph: bool = option(bool, False, "On one CUDA device, replay each step as a graph. Untried.", **_HARDWARE)
     method_options: Mapping[str, Any] = field(default_factory=dict)
+    automatic: frozenset[str] = field(default=frozenset(), compare=False)  # what the recipe chose, and not the user
 
     @property
     def entry(self) -> Method:
@@ -81,7 +83,10 @@ class Config(DataOptions):
             users = ", ".join(key for key, entry in METHODS.items() if name in entry.options)
             raise DisvaeError(f"{flag(name)} does not apply to {method}. It is an option of {users}.")
         published = METHODS[method].paper if values.get("recipe") == "paper" else {}
-        method_options = {name: values.pop(name, published.get(name, entry.default)) for name, entry in own.items()}
+        method_options: dict[str, Any] = {}
+        for name, entry in own.items():
+            default = entry.default * method_options[entry.follows] if entry.follows else entry.default
+            method_options[name] = values.pop(name, published.get(name, default))
         return cls(**values, method_options=method_options)
 
 

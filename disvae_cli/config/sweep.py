@@ -12,10 +12,9 @@ from disvae_cli.config.catalog import METHOD_OPTIONS, METHODS
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.metrics import EVALUATE_OPTIONS, choose_scores
 from disvae_cli.config.option import Option, declared, flag, option, parse_all
-from disvae_cli.config.run import TRAIN_OPTIONS, Config
+from disvae_cli.config.run import PATH_OPTIONS, TRAIN_OPTIONS, Config
 
 DEFAULT_SEEDS, MOST_RUNS = 3, 10_000
-PATH_OPTIONS = ("data", "factors", "pairs")
 # These say how a run is carried out, not which run it is, so there is nothing to compare.
 INCIDENTAL = ("device", "cuda_graph", "checkpoint_every")
 

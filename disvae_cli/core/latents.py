@@ -65,6 +65,8 @@ def turn(points: Tensor, angles: Tensor) -> Tensor:
 
 
 class Gaussian(nn.Module):
+    kind = "gaussian"
+
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size, self.in_width, self.out_width = size, 2 * size, size
@@ -80,6 +82,8 @@ class Gaussian(nn.Module):
 
 
 class Quantised(nn.Module):
+    kind = "quantised"
+
     def __init__(self, size: int, levels: int) -> None:
         super().__init__()
         self.size = self.in_width = self.out_width = size
@@ -99,6 +103,8 @@ class Quantised(nn.Module):
 
 
 class Circular(nn.Module):
+    kind = "circular"
+
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size, self.in_width, self.out_width = size, 3 * size, 2 * size

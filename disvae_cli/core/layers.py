@@ -9,10 +9,16 @@ from torch.nn import functional
 
 # Below this many output channels, the CPU's transposed convolution leaves most of each vector register idle.
 FEW_CHANNELS = 8
+# These have given wrong results on strided tensors, and so get neither weights nor activations with channels last.
+PLAIN_LAYOUT_DEVICES = ("mps",)
 
 
 def _cast(layer: Any, x: Tensor) -> tuple[Tensor, Tensor | None]:
     return layer.weight.to(x.dtype), None if layer.bias is None else layer.bias.to(x.dtype)
+
+
+def _packed(x: Tensor) -> Tensor:
+    return x.contiguous() if x.device.type in PLAIN_LAYOUT_DEVICES else x
 
 
 class Linear(nn.Linear):
@@ -29,7 +35,7 @@ class Precise(nn.Linear):
 
 class Conv(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
-        return self._conv_forward(x, *_cast(self, x))
+        return functional.conv2d(_packed(x), *_cast(self, x), self.stride, self.padding, self.dilation, self.groups)
 
 
 class Stack(nn.Sequential):
@@ -52,7 +58,7 @@ class Stack(nn.Sequential):
 
 @cache
 def cpu_has_bf16() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 class Upsample(nn.ConvTranspose2d):
@@ -64,7 +70,7 @@ class Upsample(nn.ConvTranspose2d):
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
         if x.is_cpu:
             return _CpuUpsample.apply(x, *_cast(self, x))
-        return functional.conv_transpose2d(x, *_cast(self, x), stride=2, padding=1)
+        return functional.conv_transpose2d(_packed(x), *_cast(self, x), stride=2, padding=1)
 
 
 def tiles_to_pixels(tiles: Tensor, side: int) -> Tensor:

@@ -15,6 +15,7 @@ from disvae_cli.core.networks.convolutional import burgess, locatello
 from disvae_cli.core.networks.mlp import mlp
 from disvae_cli.core.networks.style import style
 from disvae_cli.core.rings import ANGLE_GAIN, Rings
+from disvae_cli.records import latents as records
 
 ARCHITECTURES = {build.__name__: build for build in (burgess, locatello, broadcast, style, mlp)}
 
@@ -83,9 +84,10 @@ class Model(nn.Module):
             colour = _scaled(items, torch.float32).mean((0, 1, 2)).logit(1e-3)
             bias.view(-1, len(colour)).copy_(colour)
 
-    def straight_latents(self) -> Tensor:
-        """Which latents are linear in the networks, and so may be rotated: all but those of a cut ring."""
-        return torch.ones(self.latent.size, dtype=torch.bool) if self.rings is None else self.rings.roles[0].cpu() > 0
+    def describe(self) -> tuple[records.Latent, ...]:
+        if self.rings is None:
+            return records.described([self.latent.kind] * self.latent.size)
+        return records.described(records.RING_ROLES[role] for role in self.rings.roles.argmax(0).tolist())
 
     @torch.no_grad()
     def rotate(self, rotation: Tensor) -> None:

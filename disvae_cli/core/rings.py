@@ -4,13 +4,10 @@ A network draws a cyclic factor, such as a hue or an orientation, as a ring in t
 cannot cut that ring open. This layer can: it shows the prior an angle and a radius, and the networks the same ring.
 """
 
-import math
-
 import torch
 from torch import Tensor, nn
 
-# An angle that is spread evenly round the circle has unit variance once multiplied by this.
-ANGLE_GAIN = math.sqrt(3) / math.pi
+from disvae_cli.records.latents import ANGLE_GAIN
 
 
 class Rings(nn.Module):

@@ -1,5 +1,6 @@
 """Finds the data in an array file, and works out its layout."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.data.containers import StoredArray, as_texts
-from disvae_cli.data.images import ImageSource, array_source
+from disvae_cli.data.images import ARRAY_KEEPS_SIDE, ImageSource, array_source
 from disvae_cli.data.limits import MOST_LABELS
 from disvae_cli.data.official_arrays import official_factors
 from disvae_cli.records.factors import Factors, text_factor
@@ -17,7 +18,7 @@ from disvae_cli.records.preprocessing import Preprocessing
 
 IMAGE_KEYS = ("images", "imgs")
 LABEL_KEYS = ("factors", "labels", "y")
-USUAL_CHANNELS = 4
+USUAL_CHANNELS, NARROWEST_PICTURE, UNITS_APART = 4, 8, 8
 NO_DATA = "has no array of numbers shaped N x H x W, N x H x W x C, N x C x H x W or N x F"
 
 
@@ -52,6 +53,38 @@ def describe_array(array: StoredArray) -> str:
     if not array.shape:
         return "a single value, or data kept in another file"
     return f"{' x '.join(map(str, array.shape))}, {array.dtype}"
+
+
+def as_signals(array: StoredArray, options: DataOptions, trained: Preprocessing | None) -> StoredArray:
+    """N x A x B signals or time series as an N x AB table, since no picture's size or scale suits them."""
+    if len(array.shape) != 3 or not all(array.shape):
+        return array
+    count, *sides = array.shape
+    if trained:
+        is_table = trained.shape == (math.prod(sides),)
+    elif options.image_size or options.channels:
+        is_table = False
+    else:
+        is_long = min(sides) == 1 or (min(sides) < NARROWEST_PICTURE and max(sides) > ARRAY_KEEPS_SIDE)
+        is_table = is_long or (3 * min(sides) <= max(sides) and _has_mixed_units(array))
+        if is_table:
+            notes.info(f"{array.name} holds signals, so each item is read as one row. For pictures, give --image-size.")
+    if not is_table:
+        return array
+    rows = (count, math.prod(sides))
+    return replace(array, shape=rows, blocks=lambda: (block.reshape(len(block), -1) for block in array.blocks()))
+
+
+def _has_mixed_units(array: StoredArray) -> bool:
+    """Whether neighbouring lines along the short side differ in level or spread, as those of a picture never do."""
+    if array.dtype.itemsize == 1:
+        return False
+    lines = np.moveaxis(next(array.blocks()), 1 + int(np.argmin(array.shape[1:])), 0)
+    with np.errstate(invalid="ignore"):
+        low, high = np.quantile(lines.reshape(len(lines), -1).astype(np.float64), [0.01, 0.99], axis=1)
+    low, high = low[high > low], high[high > low]
+    together = np.maximum(high[1:], high[:-1]) - np.minimum(low[1:], low[:-1])
+    return bool((np.minimum((high - low)[1:], (high - low)[:-1]) < together / UNITS_APART).any())
 
 
 def image_source(

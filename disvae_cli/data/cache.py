@@ -1,26 +1,31 @@
 """Decoded images, kept on disk and read through a memory map.
 
 Each source has a folder, used under its lock. A file's name starts with the stamp of the source that it was made
-from, so whatever starts otherwise is stale.
+from, so whatever starts otherwise is stale. Each machine that shares the cache marks the stamp that it uses.
 """
 
 import hashlib
 import json
 import os
+import platform
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from disvae_cli.config.errors import JobError, notes
+from disvae_cli.files.atomic import PARTIAL, rename, scratch_in
+from disvae_cli.files.locks import Taken, exclusive
 
-FORMAT = 1  # raise this when the same source would give other items
-SOURCE_FILE = "source"
+FORMAT = 2  # raise this when the same source would give other items
+SOURCE_FILE, MARK = "source", "used-by-"
+# On a network disk, deleting a file crashes a process that has it mapped on another machine. No job runs this long.
+MARK_SECONDS = 30 * 24 * 3600
 ADVICE = "Set DISVAE_CACHE_DIR to a folder with room."
 
 
@@ -59,7 +64,7 @@ class Entry:
             return None
 
     def remember(self, name: str, value: Any) -> None:
-        with self.writing(f"{name}.json") as stream:
+        with self.writing(lambda: f"{name}.json") as stream:
             stream.write(json.dumps(value).encode())
 
     def make_room(self, size: int) -> None:
@@ -71,14 +76,15 @@ class Entry:
             )
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[IO[bytes]]:
-        scratch = self.folder / "partial"  # if the process is killed, the next one finds this stale
+    def writing(self, name: Callable[[], str]) -> Iterator[IO[bytes]]:
+        """The name is asked for once the file is whole, since it may depend on the content."""
+        scratch = scratch_in(self.folder)  # if the process is killed, the next one finds this stale
         try:
             with scratch.open("wb") as stream:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            scratch.replace(self.path(name))
+            rename(scratch, self.path(name()))
         finally:
             scratch.unlink(missing_ok=True)
 
@@ -89,32 +95,41 @@ def open_entry(source: Path, files: Iterable[str | Path]) -> Iterator[Entry]:
     folder = cache_folder() / "items" / digest(os.fspath(source))
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.with_suffix(".lock"))
-        try:
-            lock.acquire(timeout=2)
-        except Timeout:
-            notes.info(f"Waiting for another process that is reading {source}.")
-            lock.acquire()
-        try:
+        with ExitStack() as stack:
+            try:
+                locked = stack.enter_context(exclusive(folder.with_suffix(".lock"), wait=2))
+            except Taken:
+                notes.info(f"Waiting for another process that is reading {source}.")
+                locked = stack.enter_context(exclusive(folder.with_suffix(".lock")))
             entry = Entry(folder, stamp(files))
             folder.mkdir(exist_ok=True)
             if not (folder / SOURCE_FILE).exists():
                 (folder / SOURCE_FILE).write_bytes(os.fsencode(source))
+            entry.path(_own_mark()).touch()
+            kept = (SOURCE_FILE, entry.stamp, *_stamps_used_elsewhere(folder), *([] if locked else [PARTIAL]))
             for file in folder.iterdir():
-                if file.name != SOURCE_FILE and not file.name.startswith(entry.stamp):
+                if not file.name.startswith(kept):
                     with suppress(PermissionError):  # Windows keeps a file that is still mapped
-                        file.unlink()
+                        file.unlink(missing_ok=True)
             yield entry
-        finally:
-            lock.release()
     except OSError as error:
         raise JobError(f"Cannot use the cache in {cache_folder()}: {error.strerror}. {ADVICE}") from None
 
 
+def _own_mark() -> str:
+    return MARK + digest(platform.node())
+
+
+def _stamps_used_elsewhere(folder: Path) -> list[str]:
+    marks = [mark for mark in folder.glob(f"*-{MARK}*") if not mark.name.endswith(_own_mark())]
+    return [mark.name.partition("-")[0] for mark in marks if time.time() - mark.stat().st_mtime < MARK_SECONDS]
+
+
 def _remove_orphans(root: Path) -> None:
-    """Drop the caches of sources that were moved or deleted."""
+    """Drop the caches of sources that were moved or deleted. Another machine may still see them."""
     for marker in list(root.glob(f"*/{SOURCE_FILE}")):
-        with suppress(OSError):  # which includes the lock being taken
+        with suppress(OSError, Taken):
             if not os.path.exists(marker.read_bytes()):
-                with FileLock(marker.parent.with_suffix(".lock"), timeout=0):
-                    shutil.rmtree(marker.parent)
+                with exclusive(marker.parent.with_suffix(".lock"), wait=0):
+                    if not _stamps_used_elsewhere(marker.parent):
+                        shutil.rmtree(marker.parent)

@@ -92,11 +92,13 @@ def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
     else:
         import h5py
 
+        from disvae_cli.files.hdf5 import open_hdf5
+
         if not h5py.is_hdf5(path):
             page = " It looks like a web page: download it again." if magic.lstrip().startswith(b"<") else ""
             raise DisvaeError(f"{path} is not an npy, npz or HDF5 file.{page}")
         with reading(path, "an HDF5 file"):
-            file = h5py.File(path, "r", locking=False)  # locks fail on network file systems
+            file = open_hdf5(path)
         with file:
             yield _hdf5_arrays(path, file)
 

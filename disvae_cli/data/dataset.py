@@ -30,6 +30,7 @@ class Dataset:
     factors: Factors | None = None
     names: Sequence[str] | None = None  # the items' ids, where they are not row numbers
     grid: tuple[int, ...] | None = None  # factor sizes, where the rows are every combination in row-major order
+    foreign: str | None = None  # why it is plainly not in the units that the model was trained on
 
     def __len__(self) -> int:
         return len(self.items)

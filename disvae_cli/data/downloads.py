@@ -5,11 +5,10 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock
-
 from disvae_cli.config.errors import JobError
 from disvae_cli.data.cache import cache_folder
 from disvae_cli.data.dataset import Progress
+from disvae_cli.files.locks import exclusive
 
 
 @dataclass(frozen=True)
@@ -132,7 +131,7 @@ def download(name: str, mirror: str | None, force: bool, progress: Progress) -> 
     entry, folder = DOWNLOADS[name], _folder(name)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
+        with exclusive(folder.with_suffix(".lock")):
             for file, checksum in entry.files.items():
                 address = f"{(mirror or entry.address).rstrip('/')}/{file}"
                 # The old copy stays until the new one is whole.

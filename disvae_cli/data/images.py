@@ -1,11 +1,12 @@
 """Brings any source of images to a model's form: one size, one set of channels, bytes from 0 to 255."""
 
 import hashlib
+import io
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import astuple, dataclass, field, replace
-from functools import partial
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from disvae_cli.data.dataset import Dataset, Items, Progress
 from disvae_cli.data.labels import examples
 from disvae_cli.data.limits import MOST_CHANNELS, MOST_IMAGE_PIXELS, MOST_ITEM_BYTES, MOST_ITEMS
 from disvae_cli.data.mapped import mapped_items
-from disvae_cli.data.pixels import USUAL_RANGES, Extent, Ranges, Scaler, choose_ranges, report_ranges
+from disvae_cli.data.pixel_survey import Extent
+from disvae_cli.data.pixels import Ranges, Scaler, choose_ranges, foreign_pixels, report_ranges
 from disvae_cli.data.resizing import check_channels, default_size, fit, parse_size
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.preprocessing import PixelRange, Preprocessing
@@ -49,12 +51,9 @@ class ImageSource:
 
 @dataclass
 class _Outcome:
-    fingerprint: str = ""
-    unreadable: list[tuple[int, str]] = field(default_factory=list)
-
-
-class _WrongScale(Exception):
-    """The values met call for other ranges than the ones in use."""
+    fingerprint: str
+    unreadable: list[tuple[int, str]]
+    extents: dict[str, Extent]
 
 
 def array_source(
@@ -106,21 +105,21 @@ def load_images(
     known = trained.pixel_ranges if trained else ()
     items: Items
     if source.path is None:
-        form = trained or image_form(source.suggest_shape(), options)
-        items = np.empty((source.count, *form.shape), np.uint8)
-        outcome, seen = _settle_scale(partial(_fill_memory, items, source, form, known, progress), {}, known)
+        form, memory = trained or image_form(source.suggest_shape(), options), io.BytesIO()
+        outcome = _write_items(memory, source, form, Scaler(known), options.skip_corrupt, progress)
+        items = np.frombuffer(memory.getbuffer(), np.uint8).reshape(-1, *form.shape)
     else:
         with open_entry(source.path, source.files) as entry:
             form = trained or image_form(_recall_shape(entry, source), options)
-            items, outcome, seen = _through_cache(entry, source, form, known, options.skip_corrupt, progress)
+            items, outcome = _through_cache(entry, source, form, known, options.skip_corrupt, progress)
 
-    ranges = choose_ranges(seen, known)
-    report_ranges(seen, ranges, known)
-    if trained is None:
-        found = tuple(PixelRange(depth, *ranges[depth], seen[depth].faint_items) for depth in sorted(seen))
-        form = replace(form, pixel_ranges=found)
+    ranges = choose_ranges(outcome.extents, known)
+    foreign = foreign_pixels(outcome.extents, ranges) if trained else None
+    if not foreign:
+        report_ranges(outcome.extents, ranges, known)
+    form = trained or replace(form, pixel_ranges=tuple(ranges.values()))
     name = str(source.path or IN_MEMORY)
-    dataset = Dataset(name, items, form, outcome.fingerprint, source.factors, source.names)
+    dataset = Dataset(name, items, form, outcome.fingerprint, source.factors, source.names, foreign=foreign)
     return _without(dataset, outcome.unreadable) if outcome.unreadable else dataset
 
 
@@ -131,75 +130,36 @@ def _recall_shape(entry: Entry, source: ImageSource) -> tuple[int, ...]:
     return tuple(shape)
 
 
-def _settle_scale(
-    fill: Callable[[Scaler], _Outcome], seen: dict[str, Extent], known: tuple[PixelRange, ...]
-) -> tuple[_Outcome, dict[str, Extent]]:
-    """The scale depends on every image, yet one pass is enough if it was guessed right. If not, start again."""
-    while True:
-        scale = Scaler(choose_ranges(seen, known))
-        scale.record(seen)
-        try:
-            return fill(scale), scale.seen
-        except _WrongScale:
-            seen = scale.seen
-
-
-def _pour(
-    source: ImageSource,
-    form: Preprocessing,
-    known: tuple[PixelRange, ...],
-    scale: Scaler,
-    write: Callable[[np.ndarray], object],
-    skip: bool,
-    progress: Progress,
+def _write_items(
+    stream: IO[bytes], source: ImageSource, form: Preprocessing, scale: Scaler, skip: bool, progress: Progress
 ) -> _Outcome:
-    """One pass. A guess made blind is checked after the first block, so that a wrong one costs little."""
-
-    def check_scale() -> None:
-        if USUAL_RANGES | choose_ranges(scale.seen, known) != scale.ranges:
-            raise _WrongScale
-
-    blind, done, outcome = not scale.seen, 0, _Outcome()
-    content = hashlib.sha256(repr(tuple(form.shape)).encode())
+    """The scale depends on every image, yet one pass is enough if the first images gave the right guess."""
+    done, unreadable, content = 0, [], hashlib.sha256(repr(tuple(form.shape)).encode())
     for block in source.convert(form, scale):
         if isinstance(block, Unreadable):
             if not skip:
                 raise _refusal(block.reason)
-            outcome.unreadable.append((done, block.reason))
+            unreadable.append((done, block.reason))
             done += 1
             continue
-        if blind:
-            check_scale()
-            blind = False
-        block = np.ascontiguousarray(block)
-        content.update(block.data)
-        write(block)
+        content.update(pixels := np.ascontiguousarray(block).data)
+        stream.write(pixels)
         done += len(block)
         if progress:
             progress(done, source.count)
-    if len(outcome.unreadable) == source.count:
-        raise DisvaeError(f"No image could be read. {outcome.unreadable[0][1]}")
-    check_scale()
-    outcome.fingerprint = content.hexdigest()
-    return outcome
+    if len(unreadable) == source.count:
+        raise DisvaeError(f"No image could be read. {unreadable[0][1]}")
+    outcome = _Outcome(content.hexdigest(), unreadable, scale.extents())
+    ranges = choose_ranges(outcome.extents, scale.trained)
+    if not scale.surveying or _ends(ranges) == _ends(scale.ranges):
+        return outcome
+    stream.seek(0)
+    again = _write_items(stream, source, form, Scaler(scale.trained, ranges), skip, progress)
+    return replace(again, extents=outcome.extents)
 
 
-def _fill_memory(
-    items: np.ndarray,
-    source: ImageSource,
-    form: Preprocessing,
-    known: tuple[PixelRange, ...],
-    progress: Progress,
-    scale: Scaler,
-) -> _Outcome:
-    filled = 0
-
-    def write(block: np.ndarray) -> None:
-        nonlocal filled
-        items[filled : filled + len(block)] = block
-        filled += len(block)
-
-    return _pour(source, form, known, scale, write, False, progress)
+def _ends(ranges: Ranges) -> list[object]:
+    return [(depth, one.low, one.high) for depth, one in sorted(ranges.items())]
 
 
 def _through_cache(
@@ -209,32 +169,24 @@ def _through_cache(
     known: tuple[PixelRange, ...],
     skip: bool,
     progress: Progress,
-) -> tuple[Items, _Outcome, dict[str, Extent]]:
-    def name_for(ranges: Ranges) -> str:
-        return digest(source.part, tuple(form.shape), form.resize, sorted((USUAL_RANGES | ranges).items()))
+) -> tuple[Items, _Outcome]:
+    def name_for(extents: dict[str, Extent]) -> str:
+        return digest(source.part, tuple(form.shape), form.resize, _ends(choose_ranges(extents, known)))
 
-    def size_of(unreadable: int) -> int:
-        return (source.count - unreadable) * math.prod(form.shape)
-
-    def fill(scale: Scaler) -> _Outcome:
-        name = name_for(scale.ranges)
-        if scale.seen and (stored := entry.recall(name)) and entry.path(name).exists():
-            outcome = _Outcome(*stored)
-            if entry.path(name).stat().st_size == size_of(len(outcome.unreadable)):
-                return outcome
-        entry.make_room(size_of(0))
-        with entry.writing(name) as stream:
-            outcome = _pour(source, form, known, scale, lambda block: stream.write(block.data), skip, progress)
-        entry.remember(extents, {depth: astuple(extent) for depth, extent in scale.seen.items()})
-        entry.remember(name, astuple(outcome))
-        return outcome
-
-    extents = digest(source.part, "extents")
-    seen = {depth: Extent(*stored) for depth, stored in (entry.recall(extents) or {}).items()}
-    outcome, seen = _settle_scale(fill, seen, known)
+    size, survey = math.prod(form.shape), digest(source.part, form.shape[2], "extents")
+    extents = {depth: Extent(*stored) for depth, stored in (entry.recall(survey) or {}).items()}
+    path, stored = entry.path(name_for(extents)), entry.recall(name_for(extents))
+    if stored and path.exists() and path.stat().st_size == (source.count - len(stored[1])) * size:
+        outcome = _Outcome(stored[0], stored[1], extents)
+    else:
+        entry.make_room(source.count * size)
+        with entry.writing(lambda: name_for(outcome.extents)) as stream:
+            outcome = _write_items(stream, source, form, Scaler(known), skip, progress)
+        entry.remember(survey, {depth: astuple(extent) for depth, extent in outcome.extents.items()})
+        entry.remember(name_for(outcome.extents), [outcome.fingerprint, outcome.unreadable])
     if outcome.unreadable and not skip:
         raise _refusal(outcome.unreadable[0][1])
-    return mapped_items(entry.path(name_for(choose_ranges(seen, known))), form.shape), outcome, seen
+    return mapped_items(entry.path(name_for(outcome.extents)), form.shape), outcome
 
 
 def _refusal(reason: str) -> DisvaeError:

@@ -13,10 +13,10 @@ from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes, suggestion
 from disvae_cli.data.sheet import Sheet, read_sheet
 from disvae_cli.data.sheet_layout import is_id_name, is_number
+from disvae_cli.files.pictures import PICTURE_SUFFIX
 from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
 
 CELEBA_ATTRIBUTES = "list_attr_celeba.txt"
-_IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|tiff?|bmp|webp)$", re.I)
 
 
 def examples(names: Iterable[str], count: int = 3) -> str:
@@ -52,7 +52,7 @@ def _as_path(name: str) -> str:
 
 
 def _as_stem(name: str) -> str:
-    return _IMAGE_SUFFIX.sub("", _as_path(name)).casefold()
+    return PICTURE_SUFFIX.sub("", _as_path(name)).casefold()
 
 
 def _last_parts(count: int) -> Callable[[str], str]:
@@ -128,7 +128,7 @@ def join_labels(path: str | Path, ids: Sequence[str], options: DataOptions) -> F
 
 def _key_column(sheet: Sheet, ids: Sequence[str], options: DataOptions) -> tuple[str, np.ndarray]:
     """The column that names the most items, with its matches."""
-    if not sheet.has_header or _IMAGE_SUFFIX.search(sheet.names[0]):
+    if not sheet.has_header or PICTURE_SUFFIX.search(sheet.names[0]):
         raise DisvaeError(f"{sheet.path} has no header. Add a first row that names its columns, such as: id,label")
     candidates = [name for name in sheet.names if name.casefold() == (options.id_column or "").casefold()]
     if not candidates:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from disvae_cli.config.errors import DisvaeError, notes, suggestion
 from disvae_cli.data.containers import StoredArray, as_texts, open_arrays
 from disvae_cli.data.labels import examples, factors_from_sheet, is_id_name, join_labels
 from disvae_cli.data.sheet import Sheet, read_sheet
-from disvae_cli.records.codes import Encoded, LatentKind
+from disvae_cli.records.codes import Encoded
 from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
+from disvae_cli.records.latents import PERIODS, described
 
 MOST_LATENTS = 4096
 LARGEST_CODE, LARGEST_LOGVAR = 1e18, 80  # so that squares and variances fit in float32
@@ -30,6 +31,7 @@ class Latents:
     encoded: Encoded
     ids: Sequence[str]  # row numbers, where the file has none
     factors: Factors | None
+    weights_id: str | None = None  # of the run that encoded them, where known
 
 
 def read_latents(path: str | Path, options: DataOptions | None = None) -> Latents:
@@ -47,18 +49,20 @@ def read_latents(path: str | Path, options: DataOptions | None = None) -> Latent
     return latents
 
 
-def checked_codes(mean: Any, logvar: Any, kind: Any, where: object) -> Encoded:
-    """Bring arrays from anywhere to N x D finite float32, or say what is wrong with them."""
-    if kind not in get_args(LatentKind):
-        raise DisvaeError(f"{where}: there is no kind of latent '{kind}'. {suggestion(kind, get_args(LatentKind))}")
+def checked_codes(mean: Any, where: object, logvar: Any = None, kinds: Sequence[str] = ("gaussian",)) -> Encoded:
+    """Bring arrays from anywhere to N x D finite float32, or say what is wrong. One kind stands for every latent."""
+    for kind in set(kinds) - PERIODS.keys():
+        raise DisvaeError(f"{where}: there is no kind of latent '{kind}'. {suggestion(kind, PERIODS)}")
     mean = _finite_matrix(mean, "code", where)
+    if len(kinds) not in (1, mean.shape[1]):
+        raise DisvaeError(f"{where}: {len(kinds)} latents are described, but the codes have {mean.shape[1]}.")
     if logvar is not None:
         logvar = _finite_matrix(logvar, "logvar", where)
         if logvar.shape != mean.shape:
             raise DisvaeError(f"{where}: the codes have shape {mean.shape}, but logvar has {logvar.shape}.")
         if logvar.max() > LARGEST_LOGVAR:
             raise DisvaeError(f"{where}: logvar reaches {logvar.max():g}. It must be the variance's logarithm.")
-    return Encoded(mean, logvar, kind)
+    return Encoded(mean, logvar, described(np.resize(kinds, mean.shape[1]).tolist()))
 
 
 def _finite_matrix(given: Any, what: str, where: object) -> np.ndarray:
@@ -101,7 +105,7 @@ def _column(name: str, values: np.ndarray) -> tuple[Factor, np.ndarray]:
     try:
         numbers = values.astype(np.float64)
     except (TypeError, ValueError):
-        return text_factor(name, ["" if text in ("None", "nan", "<NA>") else text for text in as_texts(values)])
+        return text_factor(name, as_texts(np.array(["" if value is None else value for value in values], object)))
     if np.isinf(numbers).any():
         raise DisvaeError(f"The factor '{name}' is infinite in row {np.isinf(numbers).argmax()}.")
     return numeric_factor(name, numbers)
@@ -130,8 +134,9 @@ def _from_arrays(path: Path, arrays: dict[str, StoredArray], options: DataOption
             )
         return _read(array)
 
-    kind = "".join(as_texts(np.array(codes.attributes().get("kind", "gaussian"))))
-    encoded = checked_codes(_read(codes), per_item(logvar) if (logvar := find(_LOGVAR_NAMES)) else None, kind, path)
+    about = codes.attributes()
+    kinds = as_texts(np.array(about.get("kinds", about.get("kind", "gaussian"))))
+    encoded = checked_codes(_read(codes), path, per_item(logvar) if (logvar := find(_LOGVAR_NAMES)) else None, kinds)
     ids = find(["ids"])
     names = as_texts(per_item(ids)) if ids and len(ids.shape) == 1 else list(map(str, range(len(encoded.mean))))
     if options.factors or not (labels := find(_FACTOR_NAMES)):
@@ -189,8 +194,14 @@ def _from_sheet(sheet: Sheet, options: DataOptions) -> Latents:
                 f"{sheet.path} has no columns z0, z1 and so on, so every column of numbers is taken as a latent. "
                 "Name the labels with --factor-columns."
             )
-    labels = labels or [name for name in rest if name not in {*codes, *logvars}]
-    encoded = checked_codes(_matrix(sheet, codes), _matrix(sheet, logvars) if logvars else None, "gaussian", sheet.path)
+    kinds = {at: sheet.text(f"kind{at}")[0] for at in range(len(codes)) if f"kind{at}" in rest}
+    kinds = {at: kind for at, kind in kinds.items() if kind in PERIODS}
+    about = [f"{part}{at}" for at in kinds for part in ("kind", "period")]
+    labels = labels or [name for name in rest if name not in {*codes, *logvars, *about}]
+    logvar = _matrix(sheet, logvars) if logvars else None
+    encoded = checked_codes(
+        _matrix(sheet, codes), sheet.path, logvar, [kinds.get(at, "gaussian") for at in range(len(codes))]
+    )
     ids = sheet.text((found_id + named_id)[-1]) if found_id or named_id else list(map(str, range(len(sheet))))
     return Latents(encoded, ids, factors_from_sheet(sheet, labels) if labels and not options.factors else None)
 

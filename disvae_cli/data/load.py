@@ -13,7 +13,7 @@ from disvae_cli.config.data_options import IN_MEMORY, DataOptions
 from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.config.option import flag
 from disvae_cli.data import containers, folder, table
-from disvae_cli.data.arrays import choose_array, describe_array, image_source, stored_factors, stored_ids
+from disvae_cli.data.arrays import as_signals, choose_array, describe_array, image_source, stored_factors, stored_ids
 from disvae_cli.data.built_in import BUILT_IN, load_built_in
 from disvae_cli.data.dataset import Dataset, Progress
 from disvae_cli.data.downloads import DOWNLOADS, downloaded
@@ -22,6 +22,7 @@ from disvae_cli.data.labels import choose_labels, examples, join_labels
 from disvae_cli.data.official_files import find_celeba, official_source
 from disvae_cli.data.resizing import USUAL_SIDE, Fitted, check_channels
 from disvae_cli.data.sheet import Sheet, read_sheet
+from disvae_cli.files.pictures import PICTURE_SUFFIXES
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.preprocessing import Preprocessing
 
@@ -35,9 +36,10 @@ def load_dataset(
     preprocessing: Preprocessing | None = None,
     array: np.ndarray | None = None,
     progress: Progress = None,
+    holdout: float = 0.0,
 ) -> Dataset:
-    """Read the data. Given a run's `preprocessing`, bring it to exactly that form; otherwise choose one."""
-    reader = _Reader(options, preprocessing, progress)
+    """Read the data. Given a run's `preprocessing`, bring it to that form; otherwise fit one to the training items."""
+    reader = _Reader(options, preprocessing, progress, holdout)
     if array is not None:
         dataset = reader.from_memory(array)
     elif is_built_in(options.data):
@@ -68,8 +70,8 @@ def locate(data: str) -> Path:
 class _Reader:
     """One reading. `options` ends up holding what is left to do about labels."""
 
-    def __init__(self, options: DataOptions, trained: Preprocessing | None, progress: Progress) -> None:
-        self.options, self.trained, self.progress = options, trained, progress
+    def __init__(self, options: DataOptions, trained: Preprocessing | None, progress: Progress, holdout: float) -> None:
+        self.options, self.trained, self.progress, self.holdout = options, trained, progress, holdout
         self.named_labels = False  # the user named some of a table's own columns as labels
 
     def from_built_in(self, name: str) -> Dataset:
@@ -99,7 +101,7 @@ class _Reader:
         if not (path.is_dir() or path.is_file()):
             raise DisvaeError(f"{path} is not an ordinary file or folder. Save the data to a file first.")
         source = official_source(path)
-        if source is None and (path.is_dir() or suffix in folder.SUFFIXES):
+        if source is None and (path.is_dir() or suffix in PICTURE_SUFFIXES):
             pictures, attributes = (path.is_dir() and find_celeba(path)) or (path, None)
             source = folder.folder_source(pictures)
             if attributes:
@@ -124,7 +126,7 @@ class _Reader:
             return replace(dataset, factors=dataset.factors or factors, names=dataset.names or stored_ids(arrays, key))
 
     def _from_array(self, path: Path | None, array: containers.StoredArray, header: Sequence[str] = ()) -> Dataset:
-        if len(array.shape) == 2:
+        if len((array := as_signals(array, self.options, self.trained)).shape) == 2:
             self._expect(array.name, "a table")
             return self._from_sheet(str(path or IN_MEMORY), table.ArraySheet(array, header))
         self._expect(array.name, "images")
@@ -132,7 +134,7 @@ class _Reader:
         return load_images(source, self.options, self.trained, self.progress)
 
     def _from_sheet(self, source: str, sheet: Sheet) -> Dataset:
-        dataset, rest = table.load_table(source, sheet, self.options, self.trained)
+        dataset, rest = table.load_table(source, sheet, self.options, self.trained, self.holdout)
         self.options, self.named_labels = rest, rest.factor_columns != self.options.factor_columns
         return dataset
 
@@ -184,6 +186,6 @@ def _summary(dataset: Dataset) -> str:
         lines = [f"Read {len(dataset):,} rows of {form.describe()}, each standardised: {examples(form.columns, 12)}"]
         lines += [f"Ids: '{form.id_column}'"] if form.id_column else []
     else:
-        scales = " and ".join(f"{known.low:g} to {known.high:g}" for known in form.pixel_ranges)
+        scales = " and ".join(known.describe() for known in form.pixel_ranges)
         lines = [f"Read {len(dataset):,} images as {form.describe()} (see --image-size), on a scale of {scales}."]
     return "\n".join([*lines, f"Labels: {examples(dataset.factors.names, 12)}"] if dataset.factors else lines)

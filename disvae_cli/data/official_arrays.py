@@ -11,6 +11,7 @@ from disvae_cli.data.containers import StoredArray
 from disvae_cli.records.factors import Factor, Factors
 
 SHAPES3D_NAMES = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
+SHAPES3D_HUES = 10
 SHAPES3D_BOUNDS = np.array([[0, 0, 0, 0, 0, -30], [1, 1, 1, 1.25, 3, 30]])
 MPI3D_NAMES = (
     *("object_colour", "object_shape", "object_size", "camera_height"),
@@ -51,9 +52,14 @@ def _shapes3d(labels: StoredArray, count: int) -> Factors | None:
         return None
     ranked = [np.unique(column, return_inverse=True) for column in values.T]
     return Factors.from_columns(
-        (Factor(name, levels=tuple(f"{level:.4g}" for level in levels)), ranks)
-        for name, (levels, ranks) in zip(SHAPES3D_NAMES, ranked, strict=True)
+        (_shapes3d_factor(name, levels), ranks) for name, (levels, ranks) in zip(SHAPES3D_NAMES, ranked, strict=True)
     )
+
+
+def _shapes3d_factor(name: str, levels: np.ndarray) -> Factor:
+    """The ten hues go once round the colour wheel."""
+    period = SHAPES3D_HUES if name.endswith("hue") and len(levels) == SHAPES3D_HUES else None
+    return Factor(name, levels=tuple(f"{level:.4g}" for level in levels), period=period)
 
 
 def _mpi3d(path: Path, count: int, strict: bool) -> Factors | None:

@@ -36,7 +36,8 @@ def official_source(path: Path) -> ImageSource | None:
         if IDX_IMAGES.fullmatch(path.name):
             return _mnist(path, path)
         return _norb(path, [path]) if NORB_IMAGES.fullmatch(path.name) else None
-    if found := sorted(file for file in path.glob("*train-images*") if IDX_IMAGES.fullmatch(file.name)):
+    named = [path] if IDX_IMAGES.fullmatch(path.name) else sorted(path.glob("*train-images*"))
+    if found := [file for file in map(_unwrapped, named) if IDX_IMAGES.fullmatch(file.name) and file.is_file()]:
         return _mnist(path, found[0])
     splits = {
         file.name.removesuffix(".gz"): file for file in path.glob("smallnorb-*") if NORB_IMAGES.fullmatch(file.name)
@@ -47,6 +48,11 @@ def official_source(path: Path) -> ImageSource | None:
         if (folder / "list.txt").is_file() and any(folder.glob("car_*_mesh.mat")):
             return _cars(path, folder)
     return None
+
+
+def _unwrapped(path: Path) -> Path:
+    """Some archivers unpack each file into a folder of its own name."""
+    return next(iter(sorted(path.glob("*-ubyte*"))), path)
 
 
 def find_celeba(path: Path) -> tuple[Path, Path] | None:
@@ -98,8 +104,11 @@ def _expect(array: StoredArray, *shape: int | None) -> StoredArray:
 def _mnist(path: Path, file: Path) -> ImageSource:
     images = _expect(_binary_array(file, "an IDX file", _idx_header), None, None, None)
     source = array_source(path, (*images.shape, 1), lambda: (block[..., None] for block in images.blocks()), [file])
-    label_file = file.with_name(re.sub(r"images([-.])idx3", r"labels\1idx1", file.name))
-    if not label_file.exists():
+    outer = file.parent if IDX_IMAGES.fullmatch(file.parent.name) else file
+    beside = (
+        _unwrapped(one.with_name(re.sub(r"images([-.])idx3", r"labels\1idx1", one.name))) for one in (file, outer)
+    )
+    if (label_file := next((one for one in beside if one.is_file()), None)) is None:
         return source
     labels = _expect(_binary_array(label_file, "an IDX file", _idx_header), source.count).read()
     return replace(source, factors=Factors.from_columns([(Factor("class"), labels)]))

@@ -34,7 +34,7 @@ def default_size(height: int, width: int, keep_up_to: int) -> tuple[int, int]:
 def check_channels(source: object, channels: int, form: Preprocessing) -> None:
     if channels != form.shape[2] and {channels, form.shape[2]} != {1, 3}:
         raise DisvaeError(
-            f"The images of {source} have {channels} channels, but the model was trained on {form.shape[2]}. "
+            f"The images of {source} have {channels} channels, but the model is trained on {form.shape[2]}. "
             "Only grey and RGB are converted into each other."
         )
 

@@ -12,6 +12,7 @@ from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.data.containers import StoredArray
 from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.holdout import hold_out
 from disvae_cli.data.labels import examples, factors_from_sheet
 from disvae_cli.data.limits import MOST_COLUMNS
 from disvae_cli.data.sheet import Sheet
@@ -19,6 +20,7 @@ from disvae_cli.data.sheet_layout import is_id_name
 from disvae_cli.records.factors import MOST_WHOLE_LEVELS
 from disvae_cli.records.preprocessing import Preprocessing
 
+FEWEST_TO_JUDGE = 20  # fewer rows than this may all be odd ones
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 _QUANTITY = re.compile(r"[-+(]?[^\w\s]?\s?[-+]?\d[\d.,]*([eE][-+]?\d+)?\s?\D{0,4}")  # 1.5, $3, 12%, 4 kg, (2.5)
 
@@ -49,7 +51,7 @@ class ArraySheet(Sheet):
 
 
 def load_table(
-    source: str, sheet: Sheet, options: DataOptions, trained: Preprocessing | None
+    source: str, sheet: Sheet, options: DataOptions, trained: Preprocessing | None, holdout: float
 ) -> tuple[Dataset, DataOptions]:
     """Also gives the options with only those column names that are left for a label file."""
     own = {name.casefold(): name for name in sheet.names}
@@ -87,14 +89,16 @@ def load_table(
     if not inputs:
         raise DisvaeError(f"{sheet.path} has no column of numbers to learn from. It has {examples(sheet.names)}")
 
-    items, form = _standardise(sheet, inputs, trained)
+    items, form = _standardise(sheet, inputs, trained, hold_out(len(sheet), holdout)[0])
     if not trained:
         form = replace(form, id_column=id_column, factor_columns=tuple(labels), ignore_columns=tuple(ignored))
     fingerprint = hashlib.sha256(items.data)
     fingerprint.update(repr((form.centre, form.spread)).encode())
     factors = factors_from_sheet(sheet, labels) if labels else None
     names = _ids(sheet, id_column) if id_column else None
-    dataset = Dataset(source, items, form, fingerprint.hexdigest(), factors, names)
+    dataset = Dataset(
+        source, items, form, fingerprint.hexdigest(), factors, names, foreign=_foreign(items, form) if trained else None
+    )
     return dataset, replace(options, factor_columns=spare_labels, ignore_columns=spare_ignored)
 
 
@@ -156,20 +160,39 @@ def _trained_inputs(sheet: Sheet, trained: Preprocessing, free: list[str]) -> li
 
 
 def _standardise(
-    sheet: Sheet, inputs: Sequence[str], trained: Preprocessing | None
+    sheet: Sheet, inputs: Sequence[str], trained: Preprocessing | None, fitted: np.ndarray
 ) -> tuple[np.ndarray, Preprocessing]:
     items = np.empty((len(sheet), len(inputs)), np.float32)
     scales = []
     for at, name in enumerate(inputs):
         numbers = _finite_numbers(sheet, name)
         with np.errstate(over="ignore", invalid="ignore"):
-            centre, spread = (trained.centre[at], trained.spread[at]) if trained else _moments(numbers)
+            centre, spread = (trained.centre[at], trained.spread[at]) if trained else _moments(numbers[fitted])
             items[:, at] = standardised = ((numbers - centre) / spread).astype(np.float32)
         if not (np.isfinite(spread) and np.isfinite(standardised).all()):
             raise DisvaeError(f"{sheet.where(int(np.abs(numbers).argmax()), name)}: the number is too large to use.")
-        scales.append((centre, spread))
-    centres, spreads = zip(*scales, strict=True)
-    return items, trained or Preprocessing((len(inputs),), tuple(inputs), centres, spreads)
+        scales.append((centre, spread, float(numbers[fitted].min()), float(numbers[fitted].max())))
+    centres, spreads, least, most = zip(*scales, strict=True)
+    form = trained or Preprocessing((len(inputs),), tuple(inputs), centres, spreads, least=least, most=most)
+    items[:, np.equal(form.least, form.most)] = 0  # the model has learnt nothing about a column that was constant
+    return items, form
+
+
+def _foreign(items: np.ndarray, form: Preprocessing) -> str | None:
+    """Names the columns in other units: with many rows far outside the training range, or all in a speck of it."""
+    low, high = (np.subtract(ends, form.centre) / form.spread for ends in (form.least, form.most))
+    beyond, enough = np.maximum(low - items, items - high), len(items) >= FEWEST_TO_JUDGE
+    outside = (beyond > (high - low) * (0.5 if enough else 10)).mean(0) > 1 / 3
+    spans = np.ptp(items, axis=0)
+    odd = np.flatnonzero(outside | (enough & (spans > 0) & (spans < 0.02)))
+    if not len(odd):
+        return None
+    at, more = odd[0], f"; likewise {examples(form.columns[at] for at in odd[1:])}" if len(odd) > 1 else ""
+    least, most = np.quantile(items[:, at], [0, 1]) * form.spread[at] + form.centre[at]
+    return (
+        f"its column '{form.columns[at]}' runs from {least:.4g} to {most:.4g}, "
+        f"and in training from {form.least[at]:.4g} to {form.most[at]:.4g}{more}"
+    )
 
 
 def _moments(numbers: np.ndarray) -> tuple[float, float]:

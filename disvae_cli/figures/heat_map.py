@@ -18,13 +18,18 @@ def heat_map(evaluation: Evaluation) -> Figure:
     assert evaluation.information is not None
     latents = evaluation.leading_latents(MOST_LATENTS)
     shares = evaluation.information[:MOST_FACTORS, latents]
-    names = [shortened(name) for name in evaluation.factor_names[:MOST_FACTORS]]
-    width = max(5.5, _CELL_INCHES * len(latents) + 1.4 + 0.085 * max(map(len, names)))
+    chance = evaluation.chance[:MOST_FACTORS]
+    names = [
+        f"{shortened(name)}\nchance {level:.2f}" for name, level in zip(evaluation.factor_names, chance, strict=False)
+    ]
+    width = max(
+        5.5, _CELL_INCHES * len(latents) + 1.4 + 0.085 * max(len(line) for name in names for line in name.splitlines())
+    )
     figure = Figure((width, _CELL_INCHES * max(len(names), 3) + 1.2), layout="constrained")
     axes = figure.add_subplot()
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    image = axes.imshow(shares * (shares > chance[:, None]), cmap="Blues", vmin=0, vmax=1, aspect="auto")
     for (row, column), share in np.ndenumerate(shares):
-        if share >= 0.05:
+        if share >= 0.05 and share > chance[row]:
             axes.text(column, row, f"{share:.2f}", ha="center", va="center", size=9, color="w" if share > 0.6 else "k")
     axes.set_xticks(range(len(latents)), [f"z{latent}" for latent in latents])
     axes.set_yticks(range(len(names)), names, parse_math=False)

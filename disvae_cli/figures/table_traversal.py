@@ -29,10 +29,10 @@ def table_traversal(traversal: Traversal) -> Figure:
         values = traversal.values[row]
         axes.plot(values, np.delete(standardised[row], moved, axis=1)[:, :100], color="0.88", linewidth=0.8)
         lines = [axes.plot(values, standardised[row, :, column], color=f"C{k}")[0] for k, column in enumerate(moved)]
-        labels = []
-        for column in moved:
-            first, second = (traversal.column_text(column, value) for value in traversal.extremes(row, column))
-            labels.append(f"{shortened(form.columns[column], 24)}: {first} to {second}")
+        labels = [
+            f"{shortened(form.columns[column], 24)}: {' to '.join(filter(None, traversal.course(row, column)))}"
+            for column in moved
+        ]
         if lines:
             legend = axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
             for text in legend.get_texts():

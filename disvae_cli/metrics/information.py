@@ -3,15 +3,24 @@
 import numpy as np
 
 from disvae_cli.metrics.result import Result, averaged, need_two, ratio, top_gap
-from disvae_cli.metrics.sample import BINS, Sample
+from disvae_cli.metrics.sample import Label, Sample, entropy, shared_information
+
+SHUFFLES, DEVIATIONS, MOST_LATENTS = 30, 4, 16
 
 
-def information(sample: Sample) -> Result:
-    """The share of each factor's entropy in each latent, and the share that a latent of pure noise would show."""
-    freedom = (BINS - 1) * np.array([label.class_count - 1 for label in sample.labels])
-    chance = np.minimum(freedom / (2 * sample.train_rows) / sample.entropies, 1)
+def information(sample: Sample, rng: np.random.Generator) -> Result:
+    """The share of each factor's entropy in each latent, and the most that a latent may show of shuffled labels."""
+    # The more evenly a latent fills its bins, the more it shows by luck.
+    latents = sorted(sample.binned, key=lambda bins: -entropy(np.bincount(bins)))[:MOST_LATENTS]
+
+    def chance(label: Label) -> float:
+        shuffled = (rng.permutation(label.classes[sample.train]) for _ in range(SHUFFLES))
+        luck = np.array([[shared_information(classes, bins) for bins in latents] for classes in shuffled])
+        return float((luck.mean(0) + DEVIATIONS * luck.std(0)).max())
+
+    levels = np.minimum(np.array(list(map(chance, sample.labels))) / sample.entropies, 1)
     shares = sample.information / sample.entropies[:, None]
-    return Result(per_factor={"chance_information": chance}, matrices={"information": shares})
+    return Result(per_factor={"chance_information": levels}, matrices={"information": shares})
 
 
 def mig(sample: Sample, rng: np.random.Generator) -> Result:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from disvae_cli.records.codes import Encoded, LatentKind
-from disvae_cli.records.factors import Factor, Factors
+from disvae_cli.records.factors import Factors
 
 BINS = 20
 MOST_CLASSES = 200
@@ -62,10 +62,15 @@ class Sample:
         return np.array([entropy(np.bincount(label.classes[self.train])) for label in self.labels])
 
     @cached_property
+    def binned(self) -> list[np.ndarray]:
+        return [equal_bins(column) for column in self.codes[self.train].T]
+
+    @cached_property
     def information(self) -> np.ndarray:
         """K x D: the plug-in mutual information between each factor and each binned latent, in nats."""
-        binned = [equal_bins(column) for column in self.codes[self.train].T]
-        return np.array([[shared_information(label.classes[self.train], z) for z in binned] for label in self.labels])
+        return np.array(
+            [[shared_information(label.classes[self.train], z) for z in self.binned] for label in self.labels]
+        )
 
     def each_label(self, work: Callable[[Label, np.random.Generator], T], rng: np.random.Generator) -> list[T]:
         """Do the work for every factor, on threads. The number of threads does not change the result."""
@@ -87,18 +92,13 @@ def _thread_count() -> int:
 
 def make_sample(encoded: Encoded, factors: Factors | None, train_rows: int, note: Callable[[str], None]) -> Sample:
     """`factors` has no missing label. Those that cannot be scored are dropped, with a note."""
-    pairs = zip(factors.columns, factors.values.T, strict=True) if factors else ()
-    labels = (_label(column, values, train_rows, note) for column, values in pairs)
+    labels = [_label(factors, k, train_rows, note) for k in range(len(factors.columns))] if factors else []
     return Sample(on_a_line(encoded), encoded.kind, tuple(label for label in labels if label), train_rows)
 
 
-def _label(column: Factor, values: np.ndarray, train_rows: int, note: Callable[[str], None]) -> Label | None:
-    is_text = False
-    if column.levels:
-        try:
-            values = np.nan_to_num(np.array(column.levels, float))[values.astype(int)]
-        except (ValueError, IndexError):
-            is_text = True
+def _label(factors: Factors, k: int, train_rows: int, note: Callable[[str], None]) -> Label | None:
+    column, numbers = factors.columns[k], factors.numbers(k)
+    is_text, values = numbers is None, factors.values[:, k] if numbers is None else np.nan_to_num(numbers)
     distinct, classes = np.unique(values, return_inverse=True)
     rows, name = len(values), f"The factor '{column.name}'"
     if len(distinct) > max(BINS, min(MOST_CLASSES, rows // FEWEST_ROWS_PER_CLASS)):

@@ -1,9 +1,11 @@
 """What a model makes of its inputs."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
+
+from disvae_cli.records.latents import Latent, described
 
 # A code is one number per latent: a posterior mean, a quantised level, or an angle in [-pi, pi].
 LatentKind = Literal["gaussian", "quantised", "circular"]
@@ -21,7 +23,20 @@ COLLAPSE_ADVICE = (
 class Encoded:
     mean: np.ndarray  # N x D float32
     logvar: np.ndarray | None = None  # N x D float32: Gaussian log-variance, or a circle's log diffusion time
-    kind: LatentKind = "gaussian"
+    latents: tuple[Latent, ...] = ()  # Gaussian, unless given
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "latents", self.latents or described(["gaussian"] * self.mean.shape[1]))
+
+    @property
+    def kind(self) -> LatentKind:
+        return cast(LatentKind, self.latents[0].family)
+
+    def take(self, rows: np.ndarray) -> "Encoded":
+        return Encoded(self.mean[rows], None if self.logvar is None else self.logvar[rows], self.latents)
+
+    def turnable(self) -> np.ndarray:
+        return np.array([latent.turnable for latent in self.latents])
 
     def kl(self) -> np.ndarray | None:
         """Each latent's average KL from the prior in nats, where the posterior has one."""
@@ -40,10 +55,14 @@ class Encoded:
 
     def active(self) -> np.ndarray:
         """Which latents the model makes use of."""
-        kl = self.kl()
-        return (self.variance() > ACTIVE_VARIANCE) & (True if kl is None else kl >= ACTIVE_KL)
+        return is_active(self.variance(), self.kl())
 
     def order(self) -> np.ndarray:
         """Latent indices, the most informative first."""
         kl = self.kl()
         return np.argsort(-(self.variance() if kl is None else kl), kind="stable")
+
+
+def is_active(variance: np.ndarray, kl: np.ndarray | None) -> np.ndarray:
+    """The one meaning of "active" that users see."""
+    return (variance > ACTIVE_VARIANCE) & (True if kl is None else kl >= ACTIVE_KL)

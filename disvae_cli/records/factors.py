@@ -1,7 +1,8 @@
 """Labels: the known factors of variation of each item."""
 
+import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,8 @@ from disvae_cli.config.errors import DisvaeError
 MOST_WHOLE_LEVELS = 256
 MOST_FRACTIONAL_LEVELS = 64
 LEAST_REPEATS = 4  # how often, on average, a fractional value must recur for its column to count as discrete
+# How R, pandas, Excel and databases write "no value". "none" and "-" are left out: they are real treatments.
+MISSING_LABELS = frozenset({"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?"})
 LARGEST_INDEX = 1000  # larger whole numbers, such as years, are labels to be numbered afresh
 
 
@@ -36,6 +39,18 @@ class Factors:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    def numbers(self, k: int) -> np.ndarray | None:
+        """A factor in its own units, with NaN for a missing label. None if it is text."""
+        values, levels = self.values[:, k].astype(np.float64), self.columns[k].levels
+        try:
+            return np.array([*levels, "nan"], float)[np.nan_to_num(values, nan=-1).astype(int)] if levels else values
+        except (ValueError, IndexError):
+            return None
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr(self.columns).encode() + self.values.tobytes()).hexdigest()
 
     def take(self, rows: np.ndarray | slice) -> "Factors":
         return replace(self, values=self.values[rows])
@@ -100,9 +115,9 @@ def numeric_factor(name: str, numbers: np.ndarray) -> tuple[Factor, np.ndarray]:
     return Factor(name, levels=levels), np.where(known, np.searchsorted(distinct, numbers), np.nan)
 
 
-def text_factor(name: str, labels: Sequence[str]) -> tuple[Factor, np.ndarray]:
-    """Number a column of text in sorted order. An empty cell is a missing label."""
-    levels = tuple(sorted(set(labels) - {""}))
+def text_factor(name: str, labels: Sequence[str], missing: Set[str] = MISSING_LABELS) -> tuple[Factor, np.ndarray]:
+    """Number a column of text in sorted order."""
+    levels = tuple(sorted(set(labels) - missing))
     index = {level: float(position) for position, level in enumerate(levels)}
     return Factor(name, levels=levels), np.array([index.get(label, np.nan) for label in labels])
 

@@ -1,9 +1,11 @@
 """The result of scoring a set of codes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+
+from disvae_cli.records.codes import is_active
 
 # A latent matches a factor when it holds this share of the factor's entropy beyond chance,
 # and this many times its share of any other factor.
@@ -22,7 +24,7 @@ class Evaluation:
     factor_names: tuple[str, ...] = ()
     matrices: dict[str, np.ndarray] = field(default_factory=dict)  # each K x D
     per_factor: dict[str, np.ndarray] = field(default_factory=dict)  # each K
-    per_latent: dict[str, np.ndarray] = field(default_factory=dict)  # each D: "variance", and "kl" where there is one
+    per_latent: dict[str, np.ndarray] = field(default_factory=dict)  # each D: "variance", "active", and any "kl"
     settings: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     weights_id: str | None = None
@@ -32,11 +34,39 @@ class Evaluation:
         """K x D: the share of each factor's entropy that each latent holds. None without labels."""
         return self.matrices.get("information")
 
-    def best_latents(self) -> dict[str, int]:
-        """For each factor, the latent that holds most of it."""
+    @property
+    def chance(self) -> np.ndarray:
+        """K: the share that the luckiest latent may show of a factor that it knows nothing about."""
+        return self.per_factor["chance_information"]
+
+    @property
+    def active(self) -> np.ndarray:
+        if "active" in self.per_latent:
+            return self.per_latent["active"] > 0
+        return is_active(self.per_latent["variance"], self.per_latent.get("kl"))
+
+    def best_latents(self) -> dict[str, int | None]:
+        """For each factor, the active latent that holds most of it, if that beats chance."""
         if self.information is None:
             return {}
-        return dict(zip(self.factor_names, self.information.argmax(1).tolist(), strict=True))
+        # Bare codes with no active latent are merely on a small scale.
+        shares = self.information * (self.active | ("kl" not in self.per_latent and not self.active.any()))
+        best = zip(self.factor_names, shares, self.chance, strict=True)
+        return {name: int(row.argmax()) if row.max() > chance else None for name, row, chance in best}
+
+    def with_scores_of(self, newer: "Evaluation") -> "Evaluation":
+        """Both must be of the same weights, rows and labels."""
+        parts = {
+            part: getattr(self, part) | getattr(newer, part) for part in ("scores", "spreads", "matrices", "per_factor")
+        }
+        skipped = {name: why for name, why in (self.skipped | newer.skipped).items() if name not in parts["scores"]}
+        settings = newer.settings | {
+            "estimators": self.settings["estimators"] | newer.settings["estimators"],
+            "test_rows": max(self.settings["test_rows"], newer.settings["test_rows"]),
+        }
+        return replace(
+            newer, **parts, skipped=skipped, settings=settings, notes=tuple(dict.fromkeys(self.notes + newer.notes))
+        )
 
     def leading_latents(self, most: int) -> list[int]:
         """Up to `most` latents, in index order: those that hold the most of any factor."""
@@ -48,7 +78,7 @@ class Evaluation:
         """The factor that a latent stands for, or None if it holds little of any, or mixes several."""
         if self.information is None:
             return None
-        shares = self.information[:, latent] - self.per_factor["chance_information"]
+        shares = self.information[:, latent] - self.chance
         best = int(shares.argmax())
         runner_up = np.delete(shares, best).max(initial=0)
         return self.factor_names[best] if shares[best] >= max(MATCH_INFORMATION, MATCH_LEAD * runner_up) else None

@@ -8,11 +8,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from disvae_cli.config.metrics import SCORES
+from disvae_cli.config.metrics import COUNTS, SCORES, VITAL
 
 UDR = "udr"
 # What a table shows when there are more scores than a page has room for.
-HEADLINE = ("mig", "dci_disentanglement", "d_lsbd", "active_units", "reconstruction")
+HEADLINE = ("mig", "dci_disentanglement", "d_lsbd", *VITAL)
+# A run can be chosen only if it explains this share of what the sweep's best-fitting run does.
+LEAST_FIT = 0.9
 
 
 def score_title(name: str) -> str:
@@ -53,7 +55,7 @@ class Summary:
 
     def text(self, name: str) -> str:
         """Such as "0.312 (0.045)". Counts and nats need fewer decimals than scores between 0 and 1."""
-        digits = 1 if name == "active_units" or abs(self.median) >= 10 else 2 if abs(self.median) > 1 else 3
+        digits = 1 if name in COUNTS or abs(self.median) >= 10 else 2 if abs(self.median) > 1 else 3
         return f"{self.median:z.{digits}f}" + ("" if self.spread is None else f" ({self.spread:.{digits}f})")
 
 
@@ -87,7 +89,7 @@ class SweepResult:
     @property
     def headline(self) -> tuple[str, ...]:
         """The scores for a table that people read."""
-        return tuple(name for name in self.score_names if name in (*(self.named or HEADLINE), UDR))
+        return tuple(name for name in self.score_names if name in (*(self.named or HEADLINE), *VITAL, UDR))
 
     @cached_property
     def settings(self) -> tuple[Setting, ...]:
@@ -101,12 +103,20 @@ class SweepResult:
 
     @property
     def ranking(self) -> list[SweepRun]:
-        """The runs that have a UDR, the best first."""
-        return sorted((run for run in self.runs if run.udr is not None), key=lambda run: -(run.udr or 0))
+        """The runs that fit well and have a UDR, the best first."""
+        return sorted((run for run in self.fitting if run.udr is not None), key=lambda run: -(run.udr or 0))
+
+    @cached_property
+    def fitting(self) -> list[SweepRun]:
+        """The runs that explain about as much of their data as any. Seeds that drop most of it agree easily."""
+        best: dict[str, float] = {}
+        for run in self.runs:
+            best[run.data] = max(best.get(run.data, 0), run.scores.get("explained", 0))
+        return [run for run in self.runs if max(0, run.scores.get("explained", 0)) >= LEAST_FIT * best[run.data]]
 
     @property
     def choices(self) -> dict[str, SweepRun]:
-        """For each data set, the run with the highest UDR. Runs that agree with no other are never chosen."""
+        """For each data set, the first of the ranking. Runs that agree with no other are never chosen."""
         best = {run.data: run for run in reversed(self.ranking) if run.udr}
         return {run.data: best[run.data] for run in self.runs if run.data in best}
 

@@ -20,6 +20,7 @@ class Swept:
     variance: float
     active: bool
     factor: str | None  # that it matches, once the run has been evaluated
+    kind: str
 
     @property
     def name(self) -> str:
@@ -28,6 +29,7 @@ class Swept:
     @property
     def weight(self) -> str:
         size = f"variance {self.variance:.2f}" if self.kl is None else f"KL {self.kl:z.2f}"
+        size += f", {self.kind}" if self.kind in ("angle", "radius") else ""
         return size if self.active else f"{size}, inactive"
 
 
@@ -68,11 +70,12 @@ class Traversal:
             for row in self.moves()
         ]
 
-    def extremes(self, row: int, column: int) -> tuple[float, float]:
-        """A column's lowest and highest value along one sweep, in the order in which they come."""
+    def course(self, row: int, column: int) -> tuple[str, str, str]:
+        """A column's value at the start of one sweep, where it turns back if it does, and at the end."""
         curve = self.curves()[row, :, column]
-        first, second = sorted([curve.argmin(), curve.argmax()])
-        return float(curve[first]), float(curve[second])
+        beyond = np.maximum(curve - max(curve[[0, -1]]), min(curve[[0, -1]]) - curve)
+        turn = self.column_text(column, curve[beyond.argmax()]) if beyond.max() > LEAST_SHARE * np.ptp(curve) else ""
+        return self.column_text(column, curve[0]), turn, self.column_text(column, curve[-1])
 
     def column_text(self, column: int, value: float) -> str:
         return in_units(value, self.preprocessing.spread[column])

@@ -10,16 +10,18 @@ import h5py
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.files.hdf5 import open_hdf5
 from disvae_cli.store.hdf5_input import check_version, plain_arrays
 from disvae_cli.store.hdf5_output import new_hdf5
 
-FORMAT, VERSION = "disvae checkpoint", 1
+FORMAT, VERSION = "disvae checkpoint", 2
 
 
 @dataclass
 class Checkpoint:
     header: dict[str, Any]  # stored as JSON
     groups: dict[str, dict[str, np.ndarray]]
+    version: int = VERSION
 
 
 def checksum(array: np.ndarray) -> int:
@@ -43,7 +45,7 @@ def _is_ours(file: h5py.File) -> bool:
 def is_checkpoint(path: Path) -> bool:
     """Whether a file is meant as a checkpoint, though it may be damaged."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with open_hdf5(path) as file:
             return _is_ours(file)
     except (OSError, KeyError, RuntimeError, TypeError, ValueError):
         return path.name == "checkpoint.h5"
@@ -55,11 +57,10 @@ def damaged(path: Path, cause: object) -> DisvaeError:
 
 def read_checkpoint(path: Path) -> Checkpoint:
     try:
-        # A checkpoint is only ever replaced whole, so reading needs no lock.
-        with h5py.File(path, "r", locking=False) as file:
+        with open_hdf5(path) as file:
             if not _is_ours(file):
                 raise DisvaeError(f"{path} is an HDF5 file, but not a disvae checkpoint. Give a run folder.")
-            check_version(path, file, VERSION)
+            version = check_version(path, file, VERSION)
             arrays = plain_arrays(file)
             text = arrays.pop("header")
             if checksum(text) != file.attrs["header_checksum"]:
@@ -77,4 +78,4 @@ def read_checkpoint(path: Path) -> Checkpoint:
     for name, array in arrays.items():
         group, _, member = name.partition("/")
         groups.setdefault(group, {})[member] = array
-    return Checkpoint(header, groups)
+    return Checkpoint(header, groups, version)

@@ -21,6 +21,7 @@ def write_export(path: Path, dataset: Dataset, rows: np.ndarray, progress: Progr
         images = file.create_dataset(
             "images", (len(rows), *shape), np.uint8, chunks=(step, *shape), compression="gzip", compression_opts=1
         )
+        images.attrs.update(dataset.preprocessing.pixel_attributes())
         for start in range(0, len(rows), step):
             images[start : start + step] = dataset.items[rows[start : start + step]]
             check_disk()

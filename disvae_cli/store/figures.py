@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from disvae_cli.config.errors import notes
-from disvae_cli.store.atomic import replacing
+from disvae_cli.files.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -16,9 +16,10 @@ def check_format(path: Path, file: h5py.File, name: str, newest: int) -> None:
     check_version(path, file, newest)
 
 
-def check_version(path: Path, file: h5py.File, newest: int) -> None:
+def check_version(path: Path, file: h5py.File, newest: int) -> int:
     if (version := int(file.attrs["format_version"])) > newest:
         raise DisvaeError(f"{path} has format version {version}, from a newer disvae. Upgrade to open it.")
+    return version
 
 
 def plain_arrays(file: h5py.File) -> dict[str, np.ndarray]:

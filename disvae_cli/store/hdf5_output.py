@@ -8,7 +8,7 @@ from typing import Any
 
 import h5py
 
-from disvae_cli.store.atomic import replacing
+from disvae_cli.files.atomic import replacing
 
 
 class _Patient(io.FileIO):

@@ -1,7 +1,7 @@
 """Writes pictures: one PNG, an animated GIF, or a folder of PNGs named after their items."""
 
 import re
-import tempfile
+import shutil
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -10,13 +10,13 @@ from pathlib import Path
 from PIL import Image, PngImagePlugin
 
 from disvae_cli.config.errors import DisvaeError, JobError
-from disvae_cli.store.atomic import PARTIAL, replacing
+from disvae_cli.files.atomic import rename, replacing, scratch_in
+from disvae_cli.files.pictures import PICTURE_SUFFIX
 from disvae_cli.store.tables import distinct
 
 DOTS_PER_INCH = 300
 SOFTWARE = "disvae decode"  # marks the files in a folder that --force may replace
 LONGEST_NAME_BYTES = 200
-_IMAGE_SUFFIX = re.compile(r"\.(png|jpe?g|tiff?|bmp|webp)$", re.I)
 _WINDOWS_DEVICE = re.compile(r"^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", re.I)
 
 
@@ -38,7 +38,7 @@ def file_names(ids: Iterable[str]) -> list[str]:
     """A different plain file name for each id: cats/1.jpg becomes cats_1.png."""
 
     def stem(name: str) -> str:
-        safe = re.sub(r"[^\w .()\[\]+,=-]", "_", _IMAGE_SUFFIX.sub("", unicodedata.normalize("NFC", name)))
+        safe = re.sub(r"[^\w .()\[\]+,=-]", "_", PICTURE_SUFFIX.sub("", unicodedata.normalize("NFC", name)))
         short = safe.encode()[-LONGEST_NAME_BYTES:].decode(errors="ignore")
         return _WINDOWS_DEVICE.sub("_", short.lstrip(". -")) or "_"
 
@@ -53,16 +53,17 @@ def write_folder(folder: Path, ids: Iterable[str], pictures: Iterable[Image.Imag
             raise DisvaeError(f"{folder / name} was not written by disvae decode, so it stays. Choose another output.")
     mark, is_new = PngImagePlugin.PngInfo(), not folder.exists()
     mark.add_text("Software", SOFTWARE)
+    scratch = scratch_in(folder)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder) as scratch:
-            for name, picture in zip(names, pictures, strict=True):
-                picture.save(Path(scratch, name), pnginfo=mark, compress_level=3)
-            for name in names:
-                Path(scratch, name).replace(folder / name)
+        scratch.mkdir(parents=True)
+        for name, picture in zip(names, pictures, strict=True):
+            picture.save(scratch / name, pnginfo=mark, compress_level=3)
+        for name in names:
+            rename(scratch / name, folder / name)
     except OSError as error:
         raise JobError(f"Could not write {folder}: {error.strerror or error}.") from None
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)
         if is_new:
             with suppress(OSError):
                 folder.rmdir()  # which succeeds only if it stayed empty

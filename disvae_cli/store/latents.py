@@ -8,17 +8,19 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from disvae_cli.data.latents import Latents
 from disvae_cli.data.sheet_layout import is_number
+from disvae_cli.files.hdf5 import open_hdf5
 from disvae_cli.records.factors import Factor
 from disvae_cli.store.hdf5 import write_rows
 from disvae_cli.store.tables import Column, number_columns, text_cells, write_csv
 
 FORMAT, VERSION = "disvae-latents", 1
-_RESERVED = re.compile(r"id|(z|logvar)[_ .]?\d+", re.I)  # a factor of such a name would be read back as a code
+_RESERVED = re.compile(
+    r"id|(z|logvar|kind|period)[_ .]?\d+", re.I
+)  # a factor of such a name would be read back as a code
 
 
 def write_latents(path: Path, count: int, blocks: Iterator[Latents], identity: Mapping[str, Any]) -> None:
@@ -30,7 +32,11 @@ def write_latents(path: Path, count: int, blocks: Iterator[Latents], identity: M
         return
     attributes = {
         "/": {"format": FORMAT, "format_version": VERSION, **identity},
-        "mean": {"kind": first.encoded.kind},
+        "mean": {
+            "kind": first.encoded.kind,
+            "kinds": [latent.kind for latent in first.encoded.latents],
+            "periods": [latent.period or 0.0 for latent in first.encoded.latents],
+        },
         "factors": first.factors.attributes() if first.factors else {},
     }
     write_rows(path, count, map(_datasets, blocks), attributes)
@@ -38,7 +44,7 @@ def write_latents(path: Path, count: int, blocks: Iterator[Latents], identity: M
 
 def weights_of(path: Path) -> str | None:
     """The id of the weights that made a latents file, if it says."""
-    with suppress(OSError, KeyError, TypeError, RuntimeError), h5py.File(path, "r", locking=False) as file:
+    with suppress(OSError, KeyError, TypeError, RuntimeError), open_hdf5(path) as file:
         return str(file.attrs["weights_id"])
     return None
 
@@ -52,7 +58,19 @@ def _header(block: Latents) -> list[str]:
     prefixes = ["z"] if block.encoded.logvar is None else ["z", "logvar"]
     codes = [f"{prefix}{latent}" for prefix in prefixes for latent in range(block.encoded.mean.shape[1])]
     factors = block.factors.names if block.factors else ()
-    return ["id", *codes, *(f"factor_{name}" if _RESERVED.fullmatch(name) else name for name in factors)]
+    labels = (f"factor_{name}" if _RESERVED.fullmatch(name) else name for name in factors)
+    return ["id", *codes, *labels, *_descriptions(block)]
+
+
+def _descriptions(block: Latents) -> dict[str, str]:
+    """CSV has no attributes, so a latent that is not plain gets last columns that say the same in every row."""
+    cells = {}
+    for index, latent in enumerate(block.encoded.latents):
+        if latent.kind != "gaussian":
+            cells[f"kind{index}"] = latent.kind
+        if latent.period:
+            cells[f"period{index}"] = f"{latent.period:.9g}"
+    return cells
 
 
 def _columns(block: Latents) -> list[Column]:
@@ -61,7 +79,7 @@ def _columns(block: Latents) -> list[Column]:
         columns += number_columns(block.encoded.logvar)
     if block.factors:
         columns += map(_labels, block.factors.columns, block.factors.values.T)
-    return columns
+    return columns + [[cell] * len(block.ids) for cell in _descriptions(block).values()]
 
 
 def _labels(factor: Factor, values: np.ndarray) -> Column:

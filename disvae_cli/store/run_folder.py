@@ -1,16 +1,17 @@
 """The run folder: its files, its lock, and finding the newest."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from disvae_cli.config.errors import DisvaeError
-from disvae_cli.store.atomic import PARTIAL, check_output, replacing
+from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.files.atomic import PARTIAL, check_writable, replacing
+from disvae_cli.files.locks import Taken, exclusive
+from disvae_cli.files.names import CHECKPOINT, CONFIG, LOCK
 
 RUNS = Path("runs")
-CHECKPOINT, CONFIG, LOCK = "checkpoint.h5", "config.yaml", ".lock"
 
 
 def newest_run() -> Path:
@@ -22,7 +23,7 @@ def newest_run() -> Path:
 
 def fresh_folder(name: str) -> Path:
     """Make runs/<name>, numbered if that is taken."""
-    check_output(RUNS, force=True, folder=True)
+    check_writable(RUNS, force=True, folder=True)
     for number in count(1):
         folder = RUNS / (name if number == 1 else f"{name}-{number}")
         try:
@@ -33,26 +34,19 @@ def fresh_folder(name: str) -> Path:
     return folder
 
 
-def check_free(folder: Path, force: bool) -> None:
-    check_output(folder, force=True, folder=True)
-    if not force and any((folder / name).exists() for name in (CHECKPOINT, CONFIG)):
-        raise DisvaeError(
-            f"{folder} already holds a run. Continue it with --resume, choose another --out, or pass --force."
-        )
-
-
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other writers out. The system drops the lock when its holder dies, however it dies."""
-    from filelock import FileLock, Timeout
-
-    check_output(folder, force=True, folder=True)
+    """Keep other writers out."""
+    check_writable(folder, force=True, folder=True)
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / LOCK, blocking=False).acquire()
-    except Timeout:
-        raise DisvaeError(f"Another process is training in {folder}. Wait for it, or choose another --out.") from None
-    with held:
+    with ExitStack() as stack:
+        try:
+            if not stack.enter_context(exclusive(folder / LOCK, wait=0)):
+                notes.warning(f"This file system has no locks, so nothing keeps a second process out of {folder}.")
+        except Taken:
+            raise DisvaeError(
+                f"Another process is training in {folder}. Wait for it, or choose another --out."
+            ) from None
         for name in (CHECKPOINT, CONFIG):
             for leftover in folder.glob(f"{PARTIAL}*-{name}"):
                 leftover.unlink()

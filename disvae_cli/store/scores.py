@@ -7,6 +7,7 @@ from typing import Any
 import h5py
 
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.files.hdf5 import open_hdf5
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.store.hdf5_input import check_format, plain_arrays
 from disvae_cli.store.hdf5_output import new_hdf5
@@ -28,7 +29,7 @@ def write_scores(path: Path, evaluation: Evaluation) -> None:
 
 def read_scores(path: Path) -> Evaluation:
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with open_hdf5(path) as file:
             check_format(path, file, FORMAT, VERSION)
             arrays = plain_arrays(file)
             fields = {name: json.loads(file.attrs[name]) for name in _DETAILS}

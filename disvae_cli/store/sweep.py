@@ -4,16 +4,16 @@ import json
 from pathlib import Path, PurePath
 from typing import Any
 
-import h5py
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.files.atomic import replacing
+from disvae_cli.files.hdf5 import open_hdf5
+from disvae_cli.files.names import SWEEP_CONFIG, SWEEP_FILE
 from disvae_cli.records.sweep import UDR, SweepResult, SweepRun
-from disvae_cli.store.atomic import replacing
 from disvae_cli.store.hdf5_input import check_format, plain_arrays
 from disvae_cli.store.hdf5_output import new_hdf5
 
-SWEEP_FILE, SWEEP_CONFIG = "sweep.h5", "sweep.yaml"
 FORMAT, VERSION = "disvae-sweep", 1
 _TEXTS = ("setting", "recipe", "data", "folder", "status", "error")
 _HEADER = ("title", "skipped", "notes", "named")
@@ -47,7 +47,7 @@ def write_sweep_config(folder: Path, options: dict[str, Any]) -> None:
 
 def read_sweep(path: Path) -> SweepResult:
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with open_hdf5(path) as file:
             check_format(path, file, FORMAT, VERSION)
             arrays = plain_arrays(file)
         header = json.loads(arrays["header"].item())

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from disvae_cli.files.atomic import replacing
 from disvae_cli.records.sweep import SweepResult, score_title
-from disvae_cli.store.atomic import replacing
 
 CAPTION = "Median (interquartile range) over seeds"
 _LATEX = {

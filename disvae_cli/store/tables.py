@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from disvae_cli.files.atomic import replacing
 from disvae_cli.records.traversal import Traversal
-from disvae_cli.store.atomic import replacing
 
 Column = Iterable[str]
 _FORMULA = re.compile(r"\s*[=+\-@]")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from disvae_cli.config.errors import notes
 from disvae_cli.core.model import Model
 from disvae_cli.metrics.alignment import aligning_rotation
 from disvae_cli.metrics.rings import find_rings
@@ -14,9 +15,11 @@ def align_model(model: Model, codes: Encoded, runtime: Runtime, may_cut: bool) -
     assert codes.logvar is not None
     # Codes that are not finite are left to the next update, which reports the divergence.
     if np.isfinite(codes.mean).all() and codes.logvar.max() < 80:
-        means = codes.mean * ((codes.variance() > ACTIVE_VARIANCE) & model.straight_latents().numpy())
+        means = codes.mean * ((codes.variance() > ACTIVE_VARIANCE) & codes.turnable())
         rotation = aligning_rotation(means, sweeps=1).astype(np.float32)
         model.rotate(runtime.tensor(rotation))
         for ring in find_rings(means @ rotation.T, rotation**2 @ np.exp(codes.logvar).mean(0)) if may_cut else ():
             model.cut_ring(ring.latents, runtime.tensor(ring.centre), ring.emptiest, ring.radius, ring.spread)
+            angle, radius = (codes.latents[index].name for index in ring.latents)
+            notes.info(f"Cut a ring open: {angle} is now its angle, whose ends meet, and {radius} its radius.")
     runtime.copy_from_first(model)

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from disvae_cli.core.model import Model
-from disvae_cli.records.codes import Encoded, LatentKind
+from disvae_cli.records.codes import Encoded
+from disvae_cli.training.runtime import exact_kernels
 
 Progress = Callable[[int, int], None]
 
@@ -27,15 +28,15 @@ def batches(model: Model, count: int, progress: Progress | None = None) -> Itera
 
 
 @torch.inference_mode()
+@exact_kernels()
 def encode_rows(
     model: Model, fetch: Callable[[np.ndarray], Tensor], rows: np.ndarray, progress: Progress | None = None
 ) -> Encoded:
-    kind = cast(LatentKind, type(model.latent).__name__.lower())
     mean = np.empty((len(rows), model.latent.size), np.float32)
-    logvar = None if kind == "quantised" else np.empty_like(mean)
+    logvar = None if model.latent.kind == "quantised" else np.empty_like(mean)
     for part in batches(model, len(rows), progress):
         posterior: Any = model.posterior(fetch(rows[part]))
         mean[part] = posterior.code.cpu().numpy()
         if logvar is not None:
             logvar[part] = posterior.logvar.cpu().numpy()
-    return Encoded(mean, logvar, kind)
+    return Encoded(mean, logvar, model.describe())

@@ -1,16 +1,18 @@
 """Where a job runs: the device, the precision, and this process's place among those that torchrun started."""
 
 import os
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
-from disvae_cli.config.errors import DisvaeError
-from disvae_cli.core.layers import cpu_has_bf16
+from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.core.layers import PLAIN_LAYOUT_DEVICES, cpu_has_bf16
 from disvae_cli.core.model import Model
 
 
@@ -32,7 +34,7 @@ class Runtime:
     def place(self, module: nn.Module, model: Model) -> None:
         """Move a module, and have the model inside it compute in this precision."""
         module.to(self.device)
-        if self.device.type != "mps":  # which has given wrong results on strided tensors
+        if self.device.type not in PLAIN_LAYOUT_DEVICES:
             module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         model.dtype = self.dtype
 
@@ -57,7 +59,7 @@ class Runtime:
         devices = [] if self.device.type == "cpu" else [self.device]
         with (
             torch.random.fork_rng(devices, device_type=self.device.type if devices else "cuda"),
-            torch.backends.cudnn.flags(enabled=True, deterministic=True),
+            exact_kernels(),
         ):
             torch.default_generator.manual_seed(seed)
             self.seed(seed)
@@ -81,20 +83,51 @@ class Runtime:
                 tensor.copy_(shared)
 
 
+@contextmanager
+def exact_kernels() -> Iterator[None]:
+    """Deterministic kernels, and float32 that is not quietly TF32. The caller's settings are then put back."""
+    backends: Any = torch.backends
+    products = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv)
+    wanted: list[tuple[Any, str, Any]] = [(product, "fp32_precision", "ieee") for product in products]
+    wanted += [(backends.cudnn, "deterministic", True), (backends.cudnn, "benchmark", False)]
+    with ExitStack() as stack:
+        for owner, name, value in wanted:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield
+
+
 def choose_runtime(device: str = "auto", precision: str = "auto", rank: int = 0, world_size: int = 1) -> Runtime:
     available = [name for name in ("cuda", "mps", "cpu") if torch.get_device_module(name).is_available()]
-    if device == "auto":
-        device = available[0]
-    elif device not in available:
+    if device not in ("auto", *available):
         raise DisvaeError(f"--device {device} is not available to this PyTorch on this machine. Try --device auto.")
-    place = torch.device(device)
-    if device == "cuda":
-        place = torch.device(device, int(os.environ.get("LOCAL_RANK", 0)))
-        if place.index >= torch.cuda.device_count():
+    for name in available if device == "auto" else [device]:
+        place = torch.device(name, int(os.environ.get("LOCAL_RANK", 0))) if name == "cuda" else torch.device(name)
+        if name == "cuda" and place.index >= torch.cuda.device_count():
             raise DisvaeError("There are more processes on this machine than GPUs. Start one for each GPU.")
+        if (obstacle := _obstacle(place, world_size)) is None:
+            break
+        if device != "auto":
+            raise DisvaeError(f"--device {name} cannot be used: {obstacle}. Try --device cpu.")
+        notes.warning(f"Passing over {name}: {obstacle}.")
+    if place.type == "cuda":
         torch.cuda.set_device(place)
-    bf16 = precision == "bf16" or (precision == "auto" and _has_bf16(device))
+    bf16 = precision == "bf16" or (precision == "auto" and _has_bf16(place.type))
     return Runtime(place, torch.bfloat16 if bf16 else torch.float32, rank, world_size)
+
+
+def _obstacle(place: torch.device, world_size: int) -> str | None:
+    """A GPU counts as available even if this build of torch has no kernels for it. Only running one shows that."""
+    if place.type == "mps" and world_size > 1:
+        return "several processes cannot exchange its tensors"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            pixel = torch.ones(1, 1, 1, 1, device=place)
+            nn.functional.conv2d(pixel, pixel).relu().item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        return f"this build of PyTorch cannot compute on it ({cause}); pytorch.org has builds for older GPUs"
+    return None
 
 
 def _has_bf16(device: str) -> bool:

@@ -25,17 +25,6 @@ class Draw(NamedTuple):
 Sampler = Callable[[np.random.Generator, int], Draw]
 
 
-def split_rows(count: int, holdout: float) -> tuple[np.ndarray, np.ndarray]:
-    """Training and held-out rows. The split ignores the seed, so that runs can be compared on the same items."""
-    if not holdout:
-        return np.arange(count), np.arange(0)
-    held = max(2, round(holdout * count))
-    if held >= count:
-        raise DisvaeError(f"--holdout {holdout} leaves none of the {count} items to train on.")
-    order = np.random.default_rng(0).permutation(count)
-    return np.sort(order[held:]), np.sort(order[:held])
-
-
 def make_sampler(config: Config, dataset: Dataset, rows: np.ndarray) -> Sampler:
     """Only the methods that are defined by their labels get to see them."""
     options = config.method_options
@@ -129,11 +118,21 @@ def _some_subsets(count: int, size: int) -> list[tuple[int, ...]]:
 
 
 def _angles(factors: Factors, k: int) -> np.ndarray:
-    column, values = factors.columns[k], factors.values[:, k].astype(np.float64)
-    if period := column.period or len(column.levels):
-        return 2 * np.pi * values / period
+    """Only a stated period, or classes with no order, close a circle. The units of other numbers do not matter."""
+    column, values = factors.columns[k], factors.numbers(k)
+    if column.period or values is None:
+        return 2 * np.pi * factors.values[:, k] / (column.period or len(column.levels))
     low, high = np.nanmin(values), np.nanmax(values)
     return 2 * np.pi * OPEN_ARC * (values - low) / (high - low)
+
+
+def shifted_pairs(config: Config, factors: Factors | None, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row with its neighbour, and the angles between them, for measuring. A run without labels knows none."""
+    pairs = np.stack([rows, np.roll(rows, 1)], 1)
+    if factors is None or not config.method_options["labelled"]:
+        return pairs, np.full((len(rows), config.latents), np.nan, np.float32)
+    angles = np.stack([_angles(factors, k)[pairs] for k in varying(factors)], -1)
+    return pairs, (angles[:, 1] - angles[:, 0]).astype(np.float32)
 
 
 def _shifts(factors: Factors | None, rows: np.ndarray, labelled: float, latents: int) -> Sampler:

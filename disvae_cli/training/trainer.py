@@ -18,7 +18,7 @@ from disvae_cli.training.history import History, by_name
 from disvae_cli.training.inference import encode_rows
 from disvae_cli.training.optimiser import Optimiser
 from disvae_cli.training.runtime import Runtime
-from disvae_cli.training.samplers import make_sampler
+from disvae_cli.training.samplers import make_sampler, shifted_pairs
 from disvae_cli.training.schedule import alignment_steps, cuts_rings
 from disvae_cli.training.step import make_step
 
@@ -90,14 +90,17 @@ class Trainer:
 
     @torch.no_grad()
     def measure(self, rows: np.ndarray) -> dict[str, float]:
-        """The final objective's terms on the given items. A method for pairs sees each item beside itself."""
+        """The final objective's terms on the given items. Unless it needs their shifts, a pair is one item twice."""
         self.runtime.seed(self.config.seed)
         one, total = torch.ones((), device=self.runtime.device), 0
         rows = np.resize(rows, max(len(rows), self.config.entry.smallest_batch))
         for part in np.array_split(rows, max(1, len(rows) // self.config.batch_size)):
             views = part if self.config.entry.batches == "items" else np.stack([part, part], 1)
-            unknown = one.new_full((len(part), self.config.latents), math.nan)
-            total += self.objective(Batch(self._feed.items(views), one, one, unknown))[1] * (len(part) / len(rows))
+            shift = None
+            if self.config.entry.batches == "shifts":
+                views, angles = shifted_pairs(self.config, self._feed.dataset.factors, part)
+                shift = self.runtime.tensor(angles)
+            total += self.objective(Batch(self._feed.items(views), one, one, shift))[1] * (len(part) / len(rows))
         named = by_name(self.objective.logged, torch.as_tensor(total).cpu().numpy())
         return {name: float(value) for name, value in named.items() if not value.ndim}
 

@@ -3,29 +3,36 @@
 import os
 import secrets
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from disvae_cli.config.errors import DisvaeError, JobError
 
 PARTIAL = ".partial-"
+# Windows refuses to replace a file while anyone reads it. These are the seconds to wait between tries.
+RENAME_WAITS = (0.05, 0.2, 1, 2, 4, 8, 15)
 
 
-def check_output(path: Path, force: bool, inputs: Iterable[str | Path | None] = (), folder: bool = False) -> None:
-    """Refuse an output that is taken, is an input, or cannot be written. Call this before the long work."""
+def scratch_in(folder: Path, name: str = "") -> Path:
+    """A hidden path that nothing else uses."""
+    return folder / f"{PARTIAL}{secrets.token_hex(6)}-{name[-50:]}"
+
+
+def check_writable(path: Path, force: bool, folder: bool = False) -> None:
+    """Refuse a path that is taken or cannot be written."""
     if path.exists():
-        for source in (Path(name) for name in inputs if name is not None):
-            if source.exists() and source.resolve().is_relative_to(path.resolve()):
-                raise DisvaeError(f"Writing {path} would replace the input {source}. Choose another output.")
         if path.is_dir() != folder:
             raise DisvaeError(f"{path} is a {'file' if folder else 'folder'}. Choose another output.")
         if not force and not (folder and not any(path.iterdir())):
             raise DisvaeError(f"{path} already exists. Choose another output, or pass --force to replace it.")
     nearest = next(place for place in (path.absolute(), *path.absolute().parents)[not folder :] if place.exists())
     try:
-        tempfile.TemporaryFile(dir=nearest).close()
+        # Not tempfile, which on Windows takes a refusal for a name in use, and tries two billion others.
+        (probe := scratch_in(nearest)).touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise DisvaeError(f"Cannot write {path}: {error.strerror}. Choose another output.") from None
 
@@ -36,14 +43,14 @@ def replacing(path: Path) -> Iterator[Path]:
 
     The block may make a file there, or a folder if `path` is absent or an empty folder.
     """
-    scratch = path.with_name(f"{PARTIAL}{secrets.token_hex(6)}-{path.name[-50:]}")
+    scratch = scratch_in(path.parent, path.name)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         if scratch.is_file():
             with scratch.open("r+b") as written:
                 os.fsync(written.fileno())
-        scratch.replace(path)
+        rename(scratch, path)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
         raise JobError(f"Could not write {path}: {reason}. Nothing was replaced.") from None
@@ -52,3 +59,11 @@ def replacing(path: Path) -> Iterator[Path]:
             shutil.rmtree(scratch)
         elif scratch.exists():
             scratch.unlink()
+
+
+def rename(source: Path, target: Path) -> None:
+    for seconds in RENAME_WAITS if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(seconds)
+    return os.replace(source, target)

@@ -1,0 +1,1 @@
+"""Working with the file system safely, whatever a file holds."""

@@ -1,0 +1,19 @@
+"""What the files in a run's or a sweep's folder are called."""
+
+import os
+from collections.abc import Container
+
+CHECKPOINT, CONFIG, LOCK = "checkpoint.h5", "config.yaml", ".lock"
+SWEEP_FILE, SWEEP_CONFIG = "sweep.h5", "sweep.yaml"
+
+
+def holds_results(names: Container[str]) -> bool:
+    """Whether a folder with these entries is a run or a sweep."""
+    return any(
+        result in names and config in names for result, config in ((CHECKPOINT, CONFIG), (SWEEP_FILE, SWEEP_CONFIG))
+    )
+
+
+def as_text(name: str | os.PathLike[str]) -> str:
+    """A file's name need not be UTF-8, but what is drawn or stored must be."""
+    return os.fsencode(name).decode(errors="backslashreplace")
