@@ -24,7 +24,7 @@ test-all: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 8 -m ''
 
 test-gpu: $(INSTALLED)
-	$(BIN)/pytest tests/test_gpu.py
+	$(BIN)/pytest tests/training/test_gpu.py
 
 check: $(INSTALLED)
 	$(BIN)/ruff check .

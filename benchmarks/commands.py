@@ -13,8 +13,8 @@ from PIL import Image
 
 import disvae_cli
 from benchmarks.timing import DISVAE, describe_machine, disvae_json, heading, row, seconds, spread
-from disvae_cli.config.catalog import METHODS
-from disvae_cli.data.built_in import load_built_in
+from disvae_cli.config.methods import METHODS
+from disvae_cli.data.drawn.built_in import load_built_in
 
 
 def write_inputs() -> dict[str, tuple[str, int]]:

@@ -123,11 +123,11 @@ def plain_encoding(path: str) -> float:
 
 
 def disvae_encoding(path: str, run: str, precision: str) -> float:
-    from disvae_cli.api.coder import Coder
-    from disvae_cli.api.run import open_run
+    from disvae_cli.runs.inference import Inference
+    from disvae_cli.runs.run import open_run
 
-    images, coder = _images(path).numpy(), Coder(open_run(run), "cpu", precision)
-    return len(images) / seconds(lambda: coder.encode(images))
+    images, inference = _images(path).numpy(), Inference(open_run(run), "cpu", precision)
+    return len(images) / seconds(lambda: inference.encode(images))
 
 
 def disent_metrics(path: str, run: str) -> float:
@@ -135,12 +135,15 @@ def disent_metrics(path: str, run: str) -> float:
     _import_disent()
     from disent import metrics
 
-    from disvae_cli.api.coder import Coder
-    from disvae_cli.api.run import open_run
+    from disvae_cli.runs.inference import Inference
+    from disvae_cli.runs.run import open_run
 
     with h5py.File(path) as file:
         sizes = tuple(np.max(file["factors"], 0) + 1)
-    data, encoder = _disent_data(_images(path), sizes), PlainVAE().copy_from(Coder(open_run(run), "cpu").model).encoder
+    data, encoder = (
+        _disent_data(_images(path), sizes),
+        PlainVAE().copy_from(Inference(open_run(run), "cpu").model).encoder,
+    )
     four = (metrics.metric_mig, metrics.metric_sap, metrics.metric_dci, metrics.metric_factor_vae)
     with torch.no_grad():
         return seconds(lambda: [metric(data, lambda x: encoder(x)[:, :LATENTS]) for metric in four])

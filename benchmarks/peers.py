@@ -12,13 +12,13 @@ import numpy as np
 
 from benchmarks.plain import LR
 from benchmarks.timing import compare, describe_machine, disvae_json, heading, output_of, row, spread
-from disvae_cli.data.built_in import load_built_in
+from disvae_cli.data.drawn.built_in import SPRITE_GRID, load_built_in
 
 
 def write_grid(path: Path) -> None:
     """A 3 x 6 x 10 x 16 x 16 grid of sprites: 46,080 images."""
     sprites = load_built_in("sprites")
-    rows = np.arange(len(sprites)).reshape(sprites.grid)[:, :, ::4, ::2, ::2]
+    rows = np.arange(len(sprites)).reshape(SPRITE_GRID)[:, :, ::4, ::2, ::2]
     with h5py.File(path, "w") as file:
         file["images"] = sprites.items[rows.ravel()]
         file["factors"] = np.indices(rows.shape).reshape(5, -1).T

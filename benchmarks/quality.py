@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 
 from benchmarks.timing import heading, row, spread
 from disvae_cli import evaluate, train
-from disvae_cli.config.catalog import METHODS
+from disvae_cli.config.methods import METHODS
 from disvae_cli.config.process import tune_process
 
 Options = dict[str, Any]

@@ -10,7 +10,7 @@ from benchmarks.plain import LATENTS, LR, PlainVAE, as_floats, plain_step
 from benchmarks.timing import heading, row
 from disvae_cli import evaluate
 from disvae_cli.config import recipes
-from disvae_cli.config.run import Config
+from disvae_cli.config.training import Config
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.load import load_dataset
 from disvae_cli.training.feed import Feed

@@ -23,7 +23,7 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from disvae_cli.data.built_in import BUILT_IN
+from disvae_cli.data.drawn.built_in import BUILT_IN
 
 SLAB = 15_000
 CHUNKS = (SLAB, 4, 4, 1)  # what h5py chooses for Shapes3D: one image is spread over 768 chunks

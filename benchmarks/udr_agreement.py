@@ -10,7 +10,8 @@ import statistics
 from scipy.stats import spearmanr
 
 from disvae_cli import open_sweep
-from disvae_cli.records.sweep import SweepRun, score_title
+from disvae_cli.config.scores import score_of
+from disvae_cli.records.sweep import SweepRun
 
 SCORES = ("mig", "dci_disentanglement")
 HEAD = ("Sweep", "Score", "Runs", "Spearman", "Within a setting", "Chosen", "Its rank", "Median", "Best")
@@ -49,7 +50,7 @@ def main() -> None:
         for data, chosen in result.choices.items():
             runs = [run for run in result.ranking if run.data == data]
             name = result.title if len(result.choices) == 1 else f"{data} (of {result.title})"
-            rows += [[name, score_title(score), *agreement(runs, chosen, score)] for score in SCORES]
+            rows += [[name, score_of(score).title, *agreement(runs, chosen, score)] for score in SCORES]
     print("\n".join("| " + " | ".join(row) + " |" for row in rows))
 
 

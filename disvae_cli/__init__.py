@@ -13,29 +13,22 @@ if TYPE_CHECKING:
     from disvae_cli.api.decode import decode as decode
     from disvae_cli.api.encode import encode as encode
     from disvae_cli.api.evaluate import evaluate as evaluate
-    from disvae_cli.api.report import report as report
-    from disvae_cli.api.run import open_run as open_run
-    from disvae_cli.api.sweep import open_sweep as open_sweep
-    from disvae_cli.api.sweep import sweep as sweep
     from disvae_cli.api.train import train as train
     from disvae_cli.api.traverse import traverse as traverse
+    from disvae_cli.reports.report import report as report
+    from disvae_cli.runs.run import open_run as open_run
+    from disvae_cli.store.sweep import open_sweep as open_sweep
+    from disvae_cli.sweeps.sweep import sweep as sweep
 
 __version__ = "0.1.0"
 
 _MODULES = {
-    "align": "align",
-    "open_run": "run",
-    "encode": "encode",
-    "decode": "decode",
-    "traverse": "traverse",
-    "report": "report",
-    "export_data": "data",
-    "fetch_data": "data",
-    "list_data": "data",
-    "evaluate": "evaluate",
-    "open_sweep": "sweep",
-    "sweep": "sweep",
-    "train": "train",
+    **{name: f"api.{name}" for name in ("align", "decode", "encode", "evaluate", "train", "traverse")},
+    **dict.fromkeys(("export_data", "fetch_data", "list_data"), "api.data"),
+    "open_run": "runs.run",
+    "open_sweep": "store.sweep",
+    "report": "reports.report",
+    "sweep": "sweeps.sweep",
 }
 __all__ = ["DisvaeError", *_MODULES]
 
@@ -43,4 +36,7 @@ __all__ = ["DisvaeError", *_MODULES]
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"disvae_cli.api.{_MODULES[name]}"), name)
+    from disvae_cli.config.plugins import taking_plugins
+
+    globals()[name] = taking_plugins(getattr(import_module(f"disvae_cli.{_MODULES[name]}"), name))
+    return globals()[name]

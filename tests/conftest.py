@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.small_runs"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 # The suite runs one worker for each core.
@@ -26,6 +28,19 @@ class Outcome:
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["DISVAE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _no_plugin_outlives_its_test():
+    from disvae_cli.config import plugins
+    from disvae_cli.config.catalog import Method, Metric, Network, Term
+
+    yield
+    plugins._files.clear()
+    plugins._in_memory.clear()
+    for catalog in (kind.catalog for kind in (Method, Metric, Network, Term)):
+        for name in [name for name, entry in catalog.items() if not entry.is_built_in]:
+            del catalog[name]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from disvae_cli import train
-from disvae_cli.api.run import open_run
+from disvae_cli.runs.run import open_run
 from disvae_cli.store.checkpoint import write_checkpoint
 
 PHOTOS = ["2.png", "10.png", "a/x.png", "b/x.png", "b/x.bmp", "=1+1.png", "é [b]<i>.png"]
@@ -26,72 +26,53 @@ def collapsed(folder, copy):
     """A copy of a run in which every item had the same code."""
     run = open_run(shutil.copytree(folder, copy))
     sample = run.arrays["sample"] | {"mean": np.zeros_like(run.sample.mean)}
-    write_checkpoint(run.path, replace(run, arrays=run.arrays | {"sample": sample}).checkpoint())
+    write_checkpoint(run.path, replace(run, arrays=run.arrays | {"sample": sample}))
     return copy
 
 
-_made = {}
-
-
-def _once(name, factory, make):
-    """pytest would make a fixture again for each test file that imports it."""
-    if name not in _made:
-        make(folder := factory.mktemp(name))
-        _made[name] = folder
-    return _made[name]
-
-
-@pytest.fixture
+@pytest.fixture(scope="session")
 def photos(tmp_path_factory):
     """A folder with `photos`, seven flat 12 x 20 pictures from black to white, and `run`."""
 
-    def make(folder):
-        for place, name in enumerate(PHOTOS):
-            (folder / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
-            level = round(255 * place / (len(PHOTOS) - 1))
-            Image.new("RGB", (20, 12), (level, level, 255 * (place > 2))).save(folder / "photos" / name)
-        options = {"arch": "mlp", "optimiser": "adam", "lr": 0.002, "batch_size": 7, "precision": "fp32"}
-        train(
-            data=folder / "photos", image_size="12x20", steps=300, beta=0.05, latents=3, out=folder / "run", **options
-        )
-
-    return _once("photos", tmp_path_factory, make)
+    folder = tmp_path_factory.mktemp("photos")
+    for place, name in enumerate(PHOTOS):
+        (folder / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
+        level = round(255 * place / (len(PHOTOS) - 1))
+        Image.new("RGB", (20, 12), (level, level, 255 * (place > 2))).save(folder / "photos" / name)
+    options = {"arch": "mlp", "optimiser": "adam", "lr": 0.002, "batch_size": 7, "precision": "fp32"}
+    train(data=folder / "photos", image_size="12x20", steps=300, beta=0.05, latents=3, out=folder / "run", **options)
+    return folder
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def table(tmp_path_factory):
     """A folder with `table.csv` and `run`. Its first three columns follow one cause, and the last is constant."""
 
-    def make(folder):
-        cause = np.random.default_rng(0).uniform(-1, 1, 300)
-        with open(folder / "table.csv", "w", encoding="utf-8", newline="") as stream:
-            writer = csv.writer(stream)
-            writer.writerow(["id", *COLUMNS, FACTOR])
-            for row, x in enumerate(cause):
-                writer.writerow(
-                    [f"@{row}", round(5e6 + 1e6 * x), f"{2 - x:.3f}", f"{x:.3f}", 7, "+big" if x > 0 else "small"]
-                )
-        train(data=folder / "table.csv", steps=200, beta=0.2, latents=3, holdout=0.1, out=folder / "run")
+    folder = tmp_path_factory.mktemp("table")
+    cause = np.random.default_rng(0).uniform(-1, 1, 300)
+    with open(folder / "table.csv", "w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(["id", *COLUMNS, FACTOR])
+        for row, x in enumerate(cause):
+            writer.writerow(
+                [f"@{row}", round(5e6 + 1e6 * x), f"{2 - x:.3f}", f"{x:.3f}", 7, "+big" if x > 0 else "small"]
+            )
+    train(data=folder / "table.csv", steps=200, beta=0.2, latents=3, holdout=0.1, out=folder / "run")
+    return folder
 
-    return _once("table", tmp_path_factory, make)
 
-
-@pytest.fixture
+@pytest.fixture(scope="session")
 def circles(tmp_path_factory):
-    def make(folder):
-        train(data="arrow", image_size=8, method="lsbd-vae", arch="mlp", steps=30, batch_size=16, out=folder)
+    folder = tmp_path_factory.mktemp("circles")
+    train(data="arrow", image_size=8, method="lsbd-vae", arch="mlp", steps=30, batch_size=16, out=folder)
+    return folder
 
-    return _once("circles", tmp_path_factory, make)
 
-
-@pytest.fixture
+@pytest.fixture(scope="session")
 def quantised(tmp_path_factory):
     """Trained on an array of two-channel images, which it does not hold."""
 
-    def make(folder):
-        images = np.random.default_rng(0).integers(256, size=(40, 1, 1, 2), dtype=np.uint8) * np.ones(
-            (8, 8, 1), np.uint8
-        )
-        train(data=images, image_size=8, method="qlae", arch="mlp", levels=5, latents=3, steps=30, out=folder)
-
-    return _once("quantised", tmp_path_factory, make)
+    folder = tmp_path_factory.mktemp("quantised")
+    images = np.random.default_rng(0).integers(256, size=(40, 1, 1, 2), dtype=np.uint8) * np.ones((8, 8, 1), np.uint8)
+    train(data=images, image_size=8, method="qlae", arch="mlp", levels=5, latents=3, steps=30, out=folder)
+    return folder

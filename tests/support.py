@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from disvae_cli import train
-from disvae_cli.api.train import Interrupted
+from disvae_cli.runs.status import Interrupted
 
 DISVAE = [sys.executable, "-m", "disvae_cli"]
 
@@ -27,7 +27,7 @@ def interrupted(folder, monkeypatch, at_step, **options):
         if status.step == at_step:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr("disvae_cli.api.sitting.STATUS_SECONDS", -1)
+    monkeypatch.setattr("disvae_cli.runs.session.STATUS_SECONDS", -1)
     with pytest.raises(Interrupted) as stop:
         train(out=folder, progress=press, **options)
     return stop.value.run
@@ -58,3 +58,10 @@ def blobs(count=60, side=16, seed=0):
     for image, (row, column) in zip(images, positions * side // 4, strict=True):
         image[row : row + side // 4, column : column + side // 4] = 255
     return images, positions
+
+
+def grid_of(dataset):
+    """The factors' sizes, if the rows are every combination of them in row-major order."""
+    values = dataset.factors.values
+    sizes = tuple((values.max(0) + 1).tolist())
+    return sizes if np.array_equal(np.ravel_multi_index(values.T, sizes), np.arange(len(values))) else None

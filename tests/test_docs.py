@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from disvae_cli import encode, train
-from disvae_cli.config.catalog import METHODS
-from disvae_cli.config.run import gather
+from disvae_cli.config.methods import METHODS
+from disvae_cli.config.training import gather
 from tests.support import blobs
 
 ROOT = Path(__file__).parents[1]

@@ -4,30 +4,36 @@ import ast
 import inspect
 import os
 import sys
-from importlib import import_module
+from graphlib import TopologicalSorter
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
 import disvae_cli
 from disvae_cli.cli.app import COMMANDS
-from disvae_cli.config.catalog import METHODS
-from disvae_cli.config.run import TRAIN_OPTIONS
-from disvae_cli.core.model import ARCHITECTURES
-from disvae_cli.core.objective import SAMPLER_OPTIONS
+from disvae_cli.config.methods import METHODS
 from tests.support import finish, start
 
 PACKAGE = Path(disvae_cli.__file__).parent
 LAYERS = [
     {"cli"},
+    {"reports"},
+    {"sweeps"},
     {"api"},
+    {"runs"},
     {"training", "store", "figures"},
-    {"core", "metrics", "data"},
+    {"core", "metrics", "alignment", "data"},
     {"records", "files"},
     {"config"},
 ]
 DEPTH = {package: depth for depth, layer in enumerate(LAYERS) for package in layer}
-CONFINED = {"typer": {"cli"}, "rich": {"cli"}, "torch": {"api", "training", "core"}, "numpy": DEPTH.keys() - {"config"}}
+CONFINED = {
+    "typer": {"cli"},
+    "rich": {"cli"},
+    "torch": {"sweeps", "runs", "training", "core"},
+    "numpy": DEPTH.keys() - {"config"},
+}
 
 
 def imports(path):
@@ -83,14 +89,18 @@ def test_idle_threads_soon_give_up_their_core_unless_told_otherwise(own, spins, 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_methods_options_are_its_constructors(method):
-    entry = METHODS[method]
-    module, name = entry.objective.split(":")
-    keywords = inspect.signature(getattr(import_module(f"disvae_cli.core.objectives.{module}"), name)).parameters
-    assert keywords.keys() - {"spec"} == {*entry.options, *entry.fixed} - set(SAMPLER_OPTIONS)
+    entry, elsewhere = METHODS[method], {"pairs", "changes", "labelled", "levels"}
+    keywords = inspect.signature(resolve_name(entry.build)).parameters
+    assert keywords.keys() - {"spec"} == {*entry.options, *entry.fixed} - elsewhere
 
 
-def test_every_architecture_is_offered():
-    assert set(TRAIN_OPTIONS["arch"].choices) == ARCHITECTURES.keys()
+def test_no_modules_import_each_other_and_no_folder_is_crowded():
+    needs = {}
+    for path in PACKAGE.rglob("[!_]*.py"):
+        names = {".".join(parts[:length]) for parts in imports(path) for length in (len(parts), len(parts) - 1)}
+        needs[".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)] = names
+        assert len(list(path.parent.glob("[!_]*.py"))) <= 16, path.parent
+    TopologicalSorter(needs).prepare()
 
 
 def test_every_exported_name_exists():

@@ -1,1 +1,1 @@
-"""The jobs, as functions that return values and never print or exit."""
+"""The jobs on one run or data set, as functions that return values and never print or exit."""

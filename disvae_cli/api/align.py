@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from disvae_cli.api.outputs import HDF5_SUFFIXES, Inputs
-from disvae_cli.api.run import Run, is_run, open_run
+from disvae_cli.alignment.rotation import FEWEST_CODES, aligning_rotation
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.data.latents import checked_codes, read_latents
-from disvae_cli.metrics.alignment import FEWEST_CODES, aligning_rotation
+from disvae_cli.files.names import CHECKPOINT
 from disvae_cli.records.codes import Encoded
+from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs
+from disvae_cli.runs.run import Run, is_run, open_run
 from disvae_cli.store import run_folder
 from disvae_cli.store.checkpoint import write_checkpoint
-from disvae_cli.store.latents import write_latents
+from disvae_cli.store.latents_input import checked_codes, read_latents
+from disvae_cli.store.latents_output import write_latents
 
 SWEEPS, MOST_CODES, MOST_LATENTS = 10, 10_000, 128
 
@@ -65,20 +66,21 @@ def _aligned(codes: Encoded, output: Path | None) -> Alignment:
 def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
     original = (run.folder or run.path).absolute()
     folder = original.with_name(f"{run.name}-aligned") if output is None else Path(output)
-    if (folder / run_folder.CHECKPOINT).resolve() == run.path.resolve():
+    if (folder / CHECKPOINT).resolve() == run.path.resolve():
         raise DisvaeError(f"{folder} is the run itself. Choose another output.")
     Inputs(run).run_folder(folder, force)
 
-    from disvae_cli.api.coder import Coder, as_arrays
+    from disvae_cli.runs.inference import Inference
+    from disvae_cli.runs.weights import as_arrays
 
-    coder = Coder(run, "cpu", "fp32")
+    inference = Inference(run, "cpu", "fp32")
     result = _aligned(run.sample, folder)
-    coder.model.rotate(coder.runtime.tensor(result.rotation.astype(np.float32)))
+    inference.model.rotate(inference.runtime.tensor(result.rotation.astype(np.float32)))
     assert result.encoded.logvar is not None
     sample = run.arrays["sample"] | {"mean": result.encoded.mean, "logvar": result.encoded.logvar}
-    arrays = run.arrays | {"model": as_arrays(coder.model.state_dict()), "sample": sample, "holdout": {}}
+    arrays = run.arrays | {"model": as_arrays(inference.model.state_dict()), "sample": sample, "holdout": {}}
     aligned = replace(run, arrays=arrays, facts=replace(run.facts, terms={}, aligned_afterwards=True))
     with run_folder.locked(folder):
-        write_checkpoint(folder / run_folder.CHECKPOINT, aligned.checkpoint())
+        write_checkpoint(folder / CHECKPOINT, aligned)
         run_folder.write_config(folder, run.config.to_dict())
     return result

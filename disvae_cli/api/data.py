@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from disvae_cli.api.outputs import Inputs
 from disvae_cli.config.data_options import DATA_OPTIONS, DataOptions
-from disvae_cli.config.errors import DisvaeError, suggestion
+from disvae_cli.config.errors import DisvaeError, Progress, suggestion
 from disvae_cli.config.option import parse_all
-from disvae_cli.data.built_in import BUILT_IN
-from disvae_cli.data.dataset import Progress
-from disvae_cli.data.downloads import DOWNLOADS, download, downloaded
+from disvae_cli.data.benchmarks.downloads import DOWNLOADS, download, downloaded
+from disvae_cli.data.drawn.built_in import BUILT_IN
 from disvae_cli.data.load import is_built_in, load_dataset
+from disvae_cli.runs.outputs import Inputs
 
 
 @dataclass(frozen=True)

@@ -2,58 +2,33 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from disvae_cli.api.encode import random_rows
-from disvae_cli.api.outputs import HDF5_SUFFIXES, Inputs, identity
-from disvae_cli.api.run import Run, is_run, open_run
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS, DataOptions
-from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.errors import DisvaeError, Progress
 from disvae_cli.config.inspecting import DECODE_OPTIONS
 from disvae_cli.config.option import flag, parse_all
-from disvae_cli.data.dataset import Dataset, Progress
-from disvae_cli.data.latents import Latents, checked_codes, read_latents
-from disvae_cli.figures.pictures import beside, contact_sheet, picture, to_bytes
-from disvae_cli.records.codes import Encoded
-from disvae_cli.records.preprocessing import Preprocessing
-from disvae_cli.store.hdf5 import write_rows
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.rows import random_rows
+from disvae_cli.figures.pictures import beside, contact_sheet, picture
+from disvae_cli.records.codes import Encoded, Latents
+from disvae_cli.records.decoded import Decoded
+from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs, identity
+from disvae_cli.runs.run import Run, is_run, open_run
+from disvae_cli.store.decoded import write_decoded
 from disvae_cli.store.images import write_folder, write_png
-from disvae_cli.store.latents import weights_of
-from disvae_cli.store.tables import Column, text_cells, unit_columns, write_csv
+from disvae_cli.store.latents_input import checked_codes, read_latents
+from disvae_cli.store.latents_output import weights_of
 
-FORMAT, VERSION = "disvae-decoded", 1
 PRIOR_SAMPLES, RECONSTRUCTIONS = 64, 32
 BLOCK_VALUES = 1 << 21
 LOGVAR_MARGIN = 0.2
 MOST_ON_A_SHEET, MOST_SHEET_VALUES = 4096, 1 << 27
 _FILE_OPTIONS = ("key", "id_column", "ignore_columns", "allow_foreign")
-
-
-@dataclass(frozen=True, repr=False)
-class Decoded:
-    """Images are N x H x W x C in [0, 1]. A table's rows are N x F, in their own units."""
-
-    values: np.ndarray
-    codes: np.ndarray  # N x D
-    ids: list[str]
-    inputs: np.ndarray | None  # that were reconstructed, like `values`
-    preprocessing: Preprocessing
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return self.preprocessing.columns
-
-    @property
-    def in_own_units(self) -> np.ndarray:
-        """`values` on the training data's scale, for images too."""
-        return self.values if self.columns else self.preprocessing.in_own_units(self.values)
-
-    def __repr__(self) -> str:
-        return f"Decoded(values {self.values.shape})"
 
 
 def decode(
@@ -142,13 +117,13 @@ class _Decoding:
                 "Take fewer with --count, or write to a folder or an HDF5 file."
             )
 
-        from disvae_cli.api.coder import Coder
+        from disvae_cli.runs.inference import Inference
 
-        self.coder = Coder(run, device, precision)
+        self.inference = Inference(run, device, precision)
         if self.dataset is not None:
-            self.codes = self.coder.encode(self.dataset.items, self.rows, progress).mean
+            self.codes = self.inference.encode(self.dataset.items, self.rows, progress).mean
         elif latents is None:
-            self.codes = self.coder.sample_prior(len(self.ids), seed)
+            self.codes = self.inference.sample_prior(len(self.ids), seed)
 
     def _choose_output(self, output: str | Path | None, force: bool, inputs: Inputs) -> None:
         self.path, self.suffix = None if output is None else Path(output), ""
@@ -161,7 +136,7 @@ class _Decoding:
             self.suffix = self.path.suffix.lower()
 
     def decode(self, part: slice) -> Decoded:
-        values = self.coder.decode(self.codes[part])
+        values = self.inference.decode(self.codes[part])
         if not (finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
             raise DisvaeError(f"The code of '{self.ids[part][finite.argmin()]}' is too large to decode. Drop that row.")
         inputs = None if self.dataset is None else self.dataset.items[self.rows[part]]
@@ -185,18 +160,8 @@ class _Decoding:
         if self.suffix == ".png":
             [whole] = blocks
             write_png(self.path, contact_sheet(whole.values, whole.inputs))
-        elif self.suffix == ".csv":
-            endings = [""] if self.dataset is None else ["", "_decoded"]
-            header = [self.form.id_column or "id", *(name + ending for name in self.form.columns for ending in endings)]
-            write_csv(self.path, header, (_csv_columns(block, self.form.spread) for block in blocks))
-        elif self.suffix in HDF5_SUFFIXES:
-            about = {"format": FORMAT, "format_version": VERSION, **identity(self.run)}
-            attributes = {
-                "/": about,
-                "rows": {"names": list(self.form.columns)},
-                "images": self.form.pixel_attributes(),
-            }
-            write_rows(self.path, len(self.ids), map(_datasets, blocks), attributes)
+        elif self.suffix:
+            write_decoded(self.path, self.form, len(self.ids), iter(blocks), identity(self.run))
         elif self.dataset is None:
             write_folder(self.path, self.ids, (picture(one) for block in blocks for one in block.values))
         else:
@@ -236,16 +201,3 @@ def _is_foreign(latents: Latents, run: Run) -> bool:
         return False
     typical = np.median(given, 0)
     return bool(((typical < own.min(0) - LOGVAR_MARGIN) | (typical > own.max(0) + LOGVAR_MARGIN)).any())
-
-
-def _csv_columns(block: Decoded, spreads: Sequence[float]) -> list[Column]:
-    parts = [unit_columns(values, spreads) for values in (block.inputs, block.values) if values is not None]
-    return [text_cells(block.ids), *(column for neighbours in zip(*parts, strict=True) for column in neighbours)]
-
-
-def _datasets(block: Decoded) -> dict[str, Any]:
-    if block.columns:
-        return {"rows": block.values, "inputs": block.inputs, "ids": block.ids}
-    inputs = None if block.inputs is None else to_bytes(block.inputs)
-    own = None if block.preprocessing.pixel_scale.depth == "8-bit" else block.in_own_units.astype(np.float32)
-    return {"images": to_bytes(block.values), "values": own, "inputs": inputs, "ids": block.ids}

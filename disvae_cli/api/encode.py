@@ -6,24 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from disvae_cli.api.outputs import HDF5_SUFFIXES, Inputs, identity
-from disvae_cli.api.run import Run, open_run
-from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.errors import DisvaeError, Progress
 from disvae_cli.config.inspecting import ENCODE_OPTIONS
 from disvae_cli.config.option import parse_all
-from disvae_cli.data.dataset import Progress
-from disvae_cli.data.latents import Latents
-from disvae_cli.records.codes import Encoded
-from disvae_cli.store.latents import write_latents
+from disvae_cli.data.rows import random_rows
+from disvae_cli.records.codes import Encoded, Latents
+from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs, identity
+from disvae_cli.runs.run import Run, open_run
+from disvae_cli.store.latents_output import write_latents
 
 BLOCK_ROWS, BLOCK_VALUES = 16_384, 1 << 19
-
-
-def random_rows(total: int, count: int | None, seed: int) -> np.ndarray:
-    """Up to `count` different rows, rising."""
-    if count is None or count >= total:
-        return np.arange(total)
-    return np.sort(np.random.default_rng(seed).choice(total, count, replace=False))
 
 
 def encode(
@@ -73,9 +65,9 @@ class _Encoding:
             self.path = Inputs(run, data_options).file(output, force, (*HDF5_SUFFIXES, ".csv"))
         self.dataset = run.dataset(progress, **data_options)
         self.rows = random_rows(len(self.dataset), chosen.get("limit"), chosen.get("seed", 0))
-        from disvae_cli.api.coder import Coder
+        from disvae_cli.runs.inference import Inference
 
-        self.coder = Coder(run, device, precision)
+        self.inference = Inference(run, device, precision)
 
     def encode(self, part: slice) -> Latents:
         def advance(done: int, _: int) -> None:
@@ -83,7 +75,7 @@ class _Encoding:
                 self.progress(part.start + done, len(self.rows))
 
         rows, factors = self.rows[part], self.dataset.factors
-        encoded, ids = self.coder.encode(self.dataset.items, rows, advance), self.dataset.ids(rows)
+        encoded, ids = self.inference.encode(self.dataset.items, rows, advance), self.dataset.ids(rows)
         _check_finite(encoded, ids)
         return Latents(encoded, ids, factors.take(rows) if factors else None, self.run.weights_id)
 

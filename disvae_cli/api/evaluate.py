@@ -1,16 +1,15 @@
 """Score a run, a latents file or an array of codes."""
 
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from disvae_cli.api.kept_scores import keep_evaluation, with_label_source
-from disvae_cli.api.outputs import HDF5_SUFFIXES, Inputs
-from disvae_cli.api.run import Run
-from disvae_cli.config.errors import DisvaeError, notes
-from disvae_cli.config.metrics import EVALUATE_OPTIONS, choose_scores
+from disvae_cli.config.errors import DisvaeError, Progress, notes
 from disvae_cli.config.option import parse_all
+from disvae_cli.config.scores import choose_scores, evaluate_options
 from disvae_cli.records.scores import Evaluation
+from disvae_cli.runs.kept_scores import keep_evaluation, with_label_source
+from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs
+from disvae_cli.runs.run import Run
 from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
 from disvae_cli.store.scores import write_scores
 
@@ -19,34 +18,32 @@ def evaluate(
     source: Any = None,
     *,
     factors: Any = None,
-    metrics: str | Sequence[str] | None = None,
-    exclude_factors: str | Sequence[str] | None = None,
-    seed: int = 0,
-    repeats: int = 1,
     shuffle: bool = True,
-    likelihood_samples: int | None = None,
     output: str | Path | None = None,
     heat_map: str | Path | None = None,
     force: bool = False,
     device: str = "auto",
     precision: str = "auto",
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress = None,
     **data_options: Any,
 ) -> Evaluation:
-    """Score `source`: a run (by default the newest), a latents file, or an N x D array of codes.
+    """Score `source`: a run (by default the newest), a latents file, N x D codes, or a function from items to codes.
 
+    The other keywords are the options of `disvae evaluate`.
     `factors` is the path of a table of labels, an N x K array, or a mapping from names to columns.
     A run that is scored on its own data keeps the result in its folder, as scores.h5.
     """
-    from disvae_cli.api.code_source import locate, open_source
-    from disvae_cli.api.scoring import Request, Scoring
+    from disvae_cli.runs.code_source import locate, open_source
+    from disvae_cli.runs.scoring import Request, Scoring
 
-    given = {"metrics": metrics, "exclude_factors": exclude_factors, "seed": seed, "repeats": repeats}
-    options = {name: entry.default for name, entry in EVALUATE_OPTIONS.items()}
-    options |= parse_all(EVALUATE_OPTIONS, given | {"likelihood_samples": likelihood_samples})
-    words = options.pop("metrics")
+    known = evaluate_options()
+    options = parse_all(known, {name: data_options.pop(name, None) for name in known})
+    words, *sampling = (
+        options.pop(name, known[name].default) for name in ("metrics", "exclude_factors", "seed", "repeats")
+    )
+    excluded, seed, repeats = sampling
     all_cyclic = any(choose_scores([word]) == ("d_lsbd",) for word in words)
-    request = Request(choose_scores(words), shuffle=shuffle, all_cyclic=all_cyclic, **options)
+    request = Request(choose_scores(words), excluded, seed, repeats, shuffle, options, all_cyclic)
 
     place = locate(source)
     named = data_options | ({"factors": factors} if isinstance(factors, str | Path) else {})

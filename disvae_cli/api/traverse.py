@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from disvae_cli.api.examples import data_if_at_hand, take_examples
-from disvae_cli.api.kept_scores import kept_evaluation
-from disvae_cli.api.outputs import Inputs
-from disvae_cli.api.run import Run, open_run
-from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.errors import DisvaeError, Progress, examples, notes
 from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
 from disvae_cli.config.option import parse_all
-from disvae_cli.data.dataset import Dataset, Progress
-from disvae_cli.data.labels import examples, match_ids
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.ids import match_ids
 from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.traversal import Swept, Traversal
+from disvae_cli.runs.examples import data_if_at_hand, take_examples
+from disvae_cli.runs.kept_scores import kept_evaluation
+from disvae_cli.runs.outputs import Inputs
+from disvae_cli.runs.run import Run, open_run
 from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
 
 if TYPE_CHECKING:
-    from disvae_cli.api.coder import Coder
+    from disvae_cli.runs.inference import Inference
 
 STEPS, CIRCLE_STEPS = 9, 8
 ANIMATED_STEPS, ANIMATED_ITEMS, LOOP_SECONDS = 20, 5, 3.0
@@ -67,20 +67,19 @@ def traverse(
     dataset = run.dataset(progress, **data_options) if names or data_options else None
     rows = _find_rows(dataset, names) if dataset and names else None
 
-    from disvae_cli.api.coder import Coder
+    from disvae_cli.runs.inference import Inference
 
-    coder = Coder(run, device, precision)
-    items, starts = _choose_starts(coder, dataset, rows, count, chosen.get("seed"))
-    values = np.stack([_sweep_values(coder, latent, steps, span) for latent in latents]).astype(np.float32)
+    inference = Inference(run, device, precision)
+    items, starts = _choose_starts(inference, dataset, rows, count, chosen.get("seed"))
+    values = np.stack([_sweep_values(inference, latent, steps, span) for latent in latents]).astype(np.float32)
     codes = np.tile(starts[:, None, None], (1, *values.shape, 1))  # I x L x S x D
     for row, latent in enumerate(latents):
         codes[:, row, :, latent.index] = values[row]
-    decoded = coder.decode(np.concatenate([starts, codes.reshape(-1, codes.shape[-1])]))
+    decoded = inference.decode(np.concatenate([starts, codes.reshape(-1, codes.shape[-1])]))
     if run.preprocessing.is_table:
         decoded = run.preprocessing.in_own_units(decoded)
     traversal = Traversal(
         title=f"{run.name}: {run.title}",
-        kind=run.sample.kind,
         preprocessing=run.preprocessing,
         items=items,
         latents=latents,
@@ -94,7 +93,7 @@ def traverse(
     if output is not None:
         _write(output, traversal)
     if torus is not None:
-        _write_torus(torus, coder, dataset or data_if_at_hand(run, progress, {}))
+        _write_torus(torus, inference, dataset or data_if_at_hand(run, progress, {}))
     return traversal
 
 
@@ -110,7 +109,7 @@ def _plain(value: Any) -> Any:
 def _checked_outputs(
     run: Run, output: str | Path | None, torus: str | Path | None, force: bool, inputs: Inputs
 ) -> tuple[Path | None, Path | None]:
-    if torus is not None and run.sample.kind != "circular":
+    if torus is not None and not run.sample.circles.any():
         raise DisvaeError(f"--torus needs latents on circles, which {run.config.method} does not have.")
     if torus is not None and output is not None and Path(torus).resolve() == Path(output).resolve():
         raise DisvaeError("--output and --torus name the same file. Choose two.")
@@ -129,12 +128,12 @@ def _choose_latents(
     kl, variance, active = sample.kl(), sample.variance(), sample.active()
     known = {
         str(index): Swept(
-            index,
-            None if kl is None else float(kl[index]),
-            float(variance[index]),
-            bool(active[index]),
-            evaluation.best_factor(index) if evaluation and active[index] else None,
-            sample.latents[index].kind,
+            **vars(run.latents[index]),
+            index=index,
+            kl=None if kl is None else float(kl[index]),
+            variance=float(variance[index]),
+            active=bool(active[index]),
+            factor=evaluation.best_factor(index) if evaluation and active[index] else None,
         )
         for index in sample.order().tolist()
     }
@@ -168,8 +167,8 @@ def _parse_range(run: Run, words: Sequence[str]) -> tuple[float, float] | None:
 
 def _choose_steps(run: Run, asked: int | None, animated: bool) -> int:
     if run.sample.kind == "quantised":
-        return min(asked or USUAL_LEVELS, run.config.method_options["levels"])
-    return asked or (ANIMATED_STEPS if animated else CIRCLE_STEPS if run.sample.kind == "circular" else STEPS)
+        return min(asked or USUAL_LEVELS, run.arrays["model"]["latent.levels"].shape[1])
+    return asked or (ANIMATED_STEPS if animated else CIRCLE_STEPS if run.sample.circles.all() else STEPS)
 
 
 def _choose_count(run: Run, asked: int | None, cells_each: int, animated: bool) -> int:
@@ -196,14 +195,14 @@ def _find_rows(dataset: Dataset, names: Sequence[str]) -> np.ndarray:
 
 
 def _choose_starts(
-    coder: "Coder", dataset: Dataset | None, rows: np.ndarray | None, count: int, seed: int | None
+    inference: "Inference", dataset: Dataset | None, rows: np.ndarray | None, count: int, seed: int | None
 ) -> tuple[tuple[str, ...], np.ndarray]:
     """The starting items' names, and their I x D codes."""
     if dataset is not None and rows is not None:
-        codes = coder.encode(dataset.items, rows).mean
+        codes = inference.encode(dataset.items, rows).mean
     else:
-        pool = take_examples(dataset, coder) if dataset else None
-        encoded, pool_rows = (pool.encoded, pool.rows) if pool else (coder.run.sample, coder.run.sample_rows)
+        pool = take_examples(dataset, inference) if dataset else None
+        encoded, pool_rows = (pool.encoded, pool.rows) if pool else (inference.run.sample, inference.run.sample_rows)
         order = np.random.default_rng(seed or 0).permutation(len(pool_rows))
         if seed is None:
             typical = _most_typical(encoded)
@@ -216,12 +215,12 @@ def _most_typical(encoded: Encoded) -> int:
     return int(np.square(encoded.mean - np.median(encoded.mean, axis=0)).sum(1).argmin())
 
 
-def _sweep_values(coder: "Coder", latent: Swept, steps: int, span: tuple[float, float] | None) -> np.ndarray:
-    sample = coder.run.sample
-    if sample.kind == "circular":
+def _sweep_values(inference: "Inference", latent: Swept, steps: int, span: tuple[float, float] | None) -> np.ndarray:
+    sample = inference.run.sample
+    if latent.is_circle:
         return np.linspace(-np.pi, np.pi, steps, endpoint=False)
-    if sample.kind == "quantised":
-        levels = coder.levels()[latent.index]
+    if latent.kind == "quantised":
+        levels = np.sort(inference.run.arrays["model"]["latent.levels"][latent.index])
         return levels[np.linspace(0, len(levels) - 1, steps).round().astype(int)]
     covered = np.percentile(sample.mean[:, latent.index], COVERED_PERCENTILES) if latent.active else PRIOR_RANGE
     low, high = span or covered
@@ -248,8 +247,8 @@ def _write(path: Path, traversal: Traversal) -> None:
             write_png(path, traversal_grid(traversal))
 
 
-def _write_torus(path: Path, coder: "Coder", dataset: Dataset | None) -> None:
+def _write_torus(path: Path, inference: "Inference", dataset: Dataset | None) -> None:
     from disvae_cli.figures.torus import torus
 
-    pool = take_examples(dataset, coder) if dataset else None
-    write_figure(path, torus(pool.encoded.mean, pool.factors) if pool else torus(coder.run.sample.mean, None))
+    pool = take_examples(dataset, inference) if dataset else None
+    write_figure(path, torus(pool.encoded.mean, pool.factors) if pool else torus(inference.run.sample.mean, None))

@@ -19,8 +19,8 @@ def command(
 ) -> None:
     """Rotate the latent axes of a run, or of any model's codes, to make them independent. Uses no labels."""
     from disvae_cli.api.align import align
-    from disvae_cli.api.run import is_run
-    from disvae_cli.cli import display
+    from disvae_cli.cli.terminal import display
+    from disvae_cli.runs.run import is_run
 
     if output is None and source is not None and not is_run(source):
         output = source.with_name(f"{source.stem}-aligned{'.csv' if source.suffix.lower() == '.csv' else '.h5'}")

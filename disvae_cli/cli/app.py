@@ -6,14 +6,15 @@ import logging
 import os
 import signal
 import sys
-from functools import cache
-from importlib import import_module
+from argparse import ArgumentParser
+from importlib import import_module, reload
 from typing import Annotated
 
 import typer
 
 from disvae_cli import __version__
 from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.plugins import load_installed, load_plugin
 from disvae_cli.config.process import tune_process
 
 # Each is a module of this package with a function, or a Typer group, named `command`.
@@ -30,11 +31,13 @@ def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
+    plugin: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Load methods, networks and metrics. Any command takes it.")
+    ] = None,
 ) -> None:
     """Train, inspect and score disentangled variational autoencoders. Start with: disvae train --beta 4"""
 
 
-@cache
 def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         name="disvae",
@@ -44,7 +47,8 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in names:
-        command = import_module(f"disvae_cli.cli.{name}").command
+        module = f"disvae_cli.cli.{name}"  # run afresh, since its flags follow from the catalogs as they are now
+        command = (reload(sys.modules[module]) if module in sys.modules else import_module(module)).command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
@@ -53,7 +57,7 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 
 def _say(message: str, style: str) -> None:
-    from disvae_cli.cli.display import say
+    from disvae_cli.cli.terminal.display import say
 
     say(message, style)
 
@@ -63,13 +67,25 @@ class _NoteHandler(logging.Handler):
         _say(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "dim")
 
 
+def _load_plugins(arguments: list[str]) -> list[str]:
+    """Before the flags are built, because a plug-in adds some. Returns the other arguments."""
+    parser = ArgumentParser("disvae", add_help=False, allow_abbrev=False)
+    parser.add_argument("--plugin", action="append", default=[])
+    found, others = parser.parse_known_args(arguments)
+    load_installed()
+    for file in found.plugin:
+        load_plugin(file)
+    return others if found.plugin else arguments
+
+
 def run(arguments: list[str]) -> int:
     """Run one command, and return its exit status."""
     notes.handlers, notes.propagate = [_NoteHandler()], False
     notes.setLevel(logging.INFO)
-    # Building only the command that was asked for keeps start-up short.
-    names = (arguments[0],) if arguments and arguments[0] in COMMANDS else COMMANDS
     try:
+        arguments = _load_plugins(arguments)
+        # Building only the command that was asked for keeps start-up short.
+        names = (arguments[0],) if arguments and arguments[0] in COMMANDS else COMMANDS
         build_app(names)(arguments, prog_name="disvae")
     except SystemExit as stop:
         return int(stop.code or 0)

@@ -8,7 +8,7 @@ import typer
 from disvae_cli.cli.flags import RunArgument, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
 from disvae_cli.config.inspecting import DECODE_OPTIONS
-from disvae_cli.config.run import DEVICE_OPTIONS
+from disvae_cli.config.training import DEVICE_OPTIONS
 
 PREVIEW = 64  # how many of a file's codes the default sheet shows
 
@@ -39,9 +39,9 @@ def command(
 ) -> None:
     """Turn a latents file, or samples from the prior, into images or table rows."""
     from disvae_cli.api.decode import decode_to_file, is_latents_file
-    from disvae_cli.api.outputs import default_output
-    from disvae_cli.api.run import open_run
-    from disvae_cli.cli import display
+    from disvae_cli.cli.terminal import display
+    from disvae_cli.runs.outputs import default_output
+    from disvae_cli.runs.run import open_run
 
     if latents is None and run is not None and is_latents_file(run):
         run, latents = None, run

@@ -3,29 +3,24 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from disvae_cli.cli.flags import Force, RunArgument, with_options
+from disvae_cli.cli.flags import Force, RunArgument, output_flag, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
 from disvae_cli.config.inspecting import ENCODE_OPTIONS
-from disvae_cli.config.run import DEVICE_OPTIONS
+from disvae_cli.config.training import DEVICE_OPTIONS
 
 
 @with_options({**ENCODE_OPTIONS, **RUN_DATA_OPTIONS, **DEVICE_OPTIONS}, show_defaults=False)
 def command(
     run: RunArgument = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="HDF5 or CSV. Default: latents.h5 in the run folder."),
-    ] = None,
+    output: Annotated[Path | None, output_flag("HDF5 or CSV. Default: latents.h5 in the run folder.")] = None,
     force: Force = False,
     **options: Any,
 ) -> None:
     """Write the code of every item: of the run's own data, or of --data."""
     from disvae_cli.api.encode import encode_to_file
-    from disvae_cli.api.outputs import default_output
-    from disvae_cli.api.run import open_run
-    from disvae_cli.cli import display
+    from disvae_cli.cli.terminal import display
+    from disvae_cli.runs.outputs import default_output
+    from disvae_cli.runs.run import open_run
 
     opened = open_run(run)
     path = output or default_output(opened, "latents.h5")

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from disvae_cli.cli.flags import Force, Json, with_options
+from disvae_cli.cli.flags import Force, Json, output_flag, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
-from disvae_cli.config.metrics import EVALUATE_OPTIONS, TEST_ROWS, TRAIN_ROWS
-from disvae_cli.config.run import DEVICE_OPTIONS
+from disvae_cli.config.scores import TEST_ROWS, TRAIN_ROWS, evaluate_options
+from disvae_cli.config.training import DEVICE_OPTIONS
 
 
 @with_options(RUN_DATA_OPTIONS, show_defaults=False)
-@with_options({**EVALUATE_OPTIONS, **DEVICE_OPTIONS})
+@with_options({**evaluate_options(), **DEVICE_OPTIONS})
 def command(
     source: Annotated[
         Path | None,
@@ -21,9 +21,7 @@ def command(
             help="A run, or a latents file from any model (HDF5, npz or CSV). Default: the newest run under ./runs.",
         ),
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save every score and matrix as HDF5.")
-    ] = None,
+    output: Annotated[Path | None, output_flag("Save every score and matrix as HDF5.")] = None,
     heat_map: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the factor-by-latent heat map as PNG, SVG or PDF.")
     ] = None,
@@ -39,8 +37,8 @@ def command(
 ) -> None:
     """Score how well a run, or codes from any model, disentangle the factors. A run uses its own data by default."""
     from disvae_cli.api.evaluate import evaluate
-    from disvae_cli.cli import display
-    from disvae_cli.cli.score_tables import show_evaluation
+    from disvae_cli.cli.terminal import display
+    from disvae_cli.cli.terminal.score_tables import show_evaluation
 
     given = {name: value for name, value in options.items() if value is not None}
     with display.progress("Scoring") as progress:

@@ -44,3 +44,7 @@ def _parameter(name: str, option: Option, show_default: bool) -> inspect.Paramet
     details = typer.Option(flag(name), help=text, metavar=metavar, rich_help_panel=option.panel, show_default=False)
     kind: Any = bool | None if option.kind is bool else str | None
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, details])
+
+
+def output_flag(help: str) -> Any:
+    return typer.Option("--output", "-o", metavar="FILE", help=help)

@@ -5,8 +5,8 @@ from disvae_cli.cli.flags import Json, RunArgument
 
 def command(run: RunArgument = None, as_json: Json = False) -> None:
     """Describe a run: its settings, loss terms and latents."""
-    from disvae_cli.api.run import open_run
-    from disvae_cli.cli import display, run_summary
+    from disvae_cli.cli.terminal import display, run_summary
+    from disvae_cli.runs.run import open_run
 
     opened = open_run(run)
     if as_json:

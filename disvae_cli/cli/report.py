@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from disvae_cli.cli.flags import Force, with_options
+from disvae_cli.cli.flags import Force, output_flag, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
-from disvae_cli.config.run import DEVICE_OPTIONS
+from disvae_cli.config.training import DEVICE_OPTIONS
 
 NAME = "report.html"
 
@@ -18,18 +18,15 @@ def command(
         Path | None,
         typer.Argument(metavar="[RUN|SWEEP]", help="A run or a sweep folder. Default: the newest run under ./runs."),
     ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help=f"The page to write. Default: {NAME} in that folder."),
-    ] = None,
+    output: Annotated[Path | None, output_flag(f"The page to write. Default: {NAME} in that folder.")] = None,
     force: Force = False,
     **options: Any,
 ) -> None:
     """Write one HTML page about a run or a sweep, to read offline or to send."""
-    from disvae_cli.api.outputs import default_output
-    from disvae_cli.api.report import open_subject, report
-    from disvae_cli.api.run import Run
-    from disvae_cli.cli import display
+    from disvae_cli.cli.terminal import display
+    from disvae_cli.reports.report import open_subject, report
+    from disvae_cli.runs.outputs import default_output
+    from disvae_cli.runs.run import Run
 
     subject = open_subject(source)
     path = output or (default_output(subject, NAME) if isinstance(subject, Run) else subject.folder / NAME)

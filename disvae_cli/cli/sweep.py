@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from disvae_cli.cli.flags import Json, with_options
-from disvae_cli.config.run import TRAIN_OPTIONS
-from disvae_cli.config.sweep import SWEEP_OPTIONS
+from disvae_cli.config.scores import score_of
+from disvae_cli.config.sweep import sweep_options
+from disvae_cli.config.training import train_options
 
 if TYPE_CHECKING:
     from disvae_cli.records.sweep import SweepResult
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 SHOWN_RUNS = 5
 
 
-@with_options({**SWEEP_OPTIONS, **TRAIN_OPTIONS})
+@with_options({**sweep_options(), **train_options()})
 def command(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="The sweep's folder. Default: ./sweeps/DATA-METHOD.")
@@ -32,8 +33,9 @@ def command(
 
     Training options take lists, such as --method beta-vae,beta-tcvae --beta 1,4,16. Run again, it does what is left.
     """
-    from disvae_cli.api.sweep import SweepInterrupted, sweep
-    from disvae_cli.cli import display
+    from disvae_cli.cli.terminal import display
+    from disvae_cli.sweeps.session import SweepInterrupted
+    from disvae_cli.sweeps.sweep import sweep
 
     try:
         with display.progress("Sweeping") as update:
@@ -58,7 +60,7 @@ def command(
 
 
 def _show(result: "SweepResult") -> None:
-    from disvae_cli.cli import display
+    from disvae_cli.cli.terminal import display
 
     _show_settings(result)
     if result.ranking:
@@ -79,12 +81,13 @@ def _show(result: "SweepResult") -> None:
 
 def _show_settings(result: "SweepResult") -> None:
     """As many tables as the terminal's width asks for."""
-    from disvae_cli.cli import display
-    from disvae_cli.records.sweep import score_title
+    from disvae_cli.cli.terminal import display
+
+    pass
 
     labels = [display.plain(setting.label) for setting in result.settings]
     columns = {
-        score_title(name): [s.scores[name].text(name) if name in s.scores else "-" for s in result.settings]
+        score_of(name).title: [s.scores[name].text(name) if name in s.scores else "-" for s in result.settings]
         for name in result.headline
     }
     counts = [f"{s.finished}" + f"/{len(s.runs)}" * (s.finished < len(s.runs)) for s in result.settings]
@@ -109,7 +112,7 @@ def _show_settings(result: "SweepResult") -> None:
 
 
 def _show_ranking(result: "SweepResult") -> None:
-    from disvae_cli.cli import display
+    from disvae_cli.cli.terminal import display
 
     display.result("Best runs by UDR (agreement between seeds), of those that fit the data well", "bold")
     table = display.table("Run", "Recipe", ">UDR", ">Active latents", ">Variance explained")

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from disvae_cli.cli.flags import Force, Json, with_options
-from disvae_cli.config.run import TRAIN_OPTIONS
+from disvae_cli.config.training import train_options
 
 if TYPE_CHECKING:
-    from disvae_cli.api.train import Status
+    from disvae_cli.runs.status import Status
 
 
-@with_options(TRAIN_OPTIONS)
+@with_options(train_options())
 def command(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="The run folder. Default: a new one in ./runs.")
@@ -26,8 +26,9 @@ def command(
     **options: Any,
 ) -> None:
     """Train a model on built-in data, images or a table."""
-    from disvae_cli.api.train import Interrupted, train
-    from disvae_cli.cli import display, run_summary
+    from disvae_cli.api.train import train
+    from disvae_cli.cli.terminal import display, run_summary
+    from disvae_cli.runs.status import Interrupted
 
     leads = os.environ.get("RANK", "0") == "0"
     try:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from disvae_cli.cli.flags import Force, RunArgument, with_options
+from disvae_cli.cli.flags import Force, RunArgument, output_flag, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
 from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
-from disvae_cli.config.run import DEVICE_OPTIONS
+from disvae_cli.config.training import DEVICE_OPTIONS
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -23,12 +23,7 @@ def command(
     run: RunArgument = None,
     output: Annotated[
         Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="PNG or GIF; for a table, PNG, SVG, PDF or CSV. Default: traversal.png in the run folder.",
-        ),
+        output_flag("PNG or GIF; for a table, PNG, SVG, PDF or CSV. Default: traversal.png in the run folder."),
     ] = None,
     torus: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Plot where circular latents put the data: PNG, SVG or PDF.")
@@ -37,17 +32,17 @@ def command(
     **options: Any,
 ) -> None:
     """Sweep one latent at a time, and show what it changes."""
-    from disvae_cli.api.outputs import default_output
-    from disvae_cli.api.run import open_run
     from disvae_cli.api.traverse import traverse
-    from disvae_cli.cli import display
+    from disvae_cli.cli.terminal import display
     from disvae_cli.files.atomic import check_writable
+    from disvae_cli.runs.outputs import default_output
+    from disvae_cli.runs.run import open_run
 
     opened = open_run(run)
     if output is None:
         if torus is not None:
             check_writable(torus, force)
-        elif opened.sample.kind == "circular":
+        elif opened.sample.circles.any():
             torus = default_output(opened, "torus.png")
         output, force = default_output(opened, "traversal.png"), True
     with display.progress("Reading") as progress:
@@ -58,18 +53,17 @@ def command(
         display.result(f"Inactive, not shown: {inactive} of {opened.config.latents} latents (see --latents all)", "dim")
     for path in filter(None, (output, torus)):
         display.result(f"Wrote {path}")
-    if torus is None and traversal.kind == "circular":
+    if torus is None and traversal.goes_round:
         display.say("To plot where the circles put the data, add: --torus torus.png", "dim")
 
 
 def _span(traversal: "Traversal", row: int) -> str:
-    if traversal.kind == "circular":
-        return "a full turn"
-    return " to ".join(map(traversal.value_text, traversal.values[row, [0, -1]]))
+    latent = traversal.latents[row]
+    return "a full turn" if latent.is_circle else " to ".join(map(latent.text, traversal.values[row, [0, -1]]))
 
 
 def _latents(traversal: "Traversal") -> "Table":
-    from disvae_cli.cli import display
+    from disvae_cli.cli.terminal import display
 
     matched = any(latent.factor for latent in traversal.latents)
     table = display.table("Latent", "Use", ">Swept", *["Best factor"] * matched)
@@ -80,7 +74,7 @@ def _latents(traversal: "Traversal") -> "Table":
 
 
 def _columns(traversal: "Traversal") -> "Table":
-    from disvae_cli.cli import display
+    from disvae_cli.cli.terminal import display
 
     table, moves = display.table("Latent", "Moves", ">From", ">Via", ">To", ">Std. devs."), traversal.moves()
     for row, (latent, moved) in enumerate(zip(traversal.latents, traversal.moved_columns(MOST_COLUMNS), strict=True)):

@@ -1,12 +1,14 @@
-"""The errors that users are meant to read, and the log that carries notes to them."""
+"""What reaches the user while a job runs: errors, notes and progress."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from itertools import islice
 
 # The command line prints this log's info and warning records on standard error.
 notes = logging.getLogger("disvae")
+Progress = Callable[[int, int], None] | None  # given how much is done, and the total
 
 
 class DisvaeError(Exception):
@@ -38,3 +40,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if close := get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean {close[0]}?"
     return f"Choose from: {', '.join(choices)}."
+
+
+def examples(names: Iterable[str], count: int = 3) -> str:
+    """The first few names, for a message."""
+    first = list(islice(names, count + 1))
+    return ", ".join(f"'{name[:80]}'" for name in first[:count]) + (", ..." if len(first) > count else "")

@@ -23,3 +23,11 @@ def _spin_briefly() -> None:
     """GNU OpenMP's idle threads spin for milliseconds. On shared cores, that starves the thread that they wait for."""
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
+
+def usable_cores() -> int:
+    """By affinity, a container's quota, and OMP_NUM_THREADS."""
+    from joblib import cpu_count
+
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cpu_count(), int(asked))) if asked.isdecimal() else cpu_count()

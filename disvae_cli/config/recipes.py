@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.methods import NETWORKS
 from disvae_cli.config.option import flag
-from disvae_cli.config.run import Config
+from disvae_cli.config.training import Config
 
 # Locatello et al. (2019), with none of our additions.
 PAPER: dict[str, Any] = {
@@ -88,9 +89,9 @@ def guess_automatic(config: Config, shape: tuple[int, ...]) -> frozenset[str]:
     return frozenset(name for name in FOLLOW_LENGTH if getattr(fresh, name) == getattr(config, name))
 
 
-def check(config: Config, shape: tuple[int, ...]) -> None:
-    """Refuse a resolved config that cannot work on items of this shape, before anything is allocated."""
-    entry, is_table, values = config.entry, len(shape) == 1, math.prod(shape)
+def check_size(config: Config, shape: tuple[int, ...]) -> None:
+    """Refuse a resolved config that is too large for items of this shape, before anything is allocated."""
+    is_table, values = len(shape) == 1, math.prod(shape)
     limit = MAX_MLP_VALUES if config.arch == "mlp" else MAX_IMAGE_VALUES
     if values > limit or (not is_table and max(shape) > MAX_SIDE):
         raise DisvaeError(
@@ -99,18 +100,23 @@ def check(config: Config, shape: tuple[int, ...]) -> None:
         )
     if values * config.batch_size > MAX_BATCH_VALUES:
         raise DisvaeError(f"--batch-size can be at most {MAX_BATCH_VALUES // values:,} for items of this size.")
+
+
+def check(config: Config, shape: tuple[int, ...]) -> None:
+    entry, is_table = config.entry, len(shape) == 1
+    check_size(config, shape)
     if entry.largest_batch is not None and config.batch_size > entry.largest_batch:
         raise DisvaeError(f"{config.method} compares all items of a batch: keep --batch-size to {entry.largest_batch}.")
     for name in OUR_ADDITIONS:
         if config.recipe == "paper" and (value := getattr(config, name)) != PAPER[name]:
             raise DisvaeError(f"{flag(name)} {value} is no part of the published protocol. It needs --recipe fast.")
-    if is_table and config.arch != "mlp":
+    if is_table and config.arch != "mlp" and NETWORKS[config.arch].is_built_in:
         raise DisvaeError(f"--arch {config.arch} is for images. A table needs --arch mlp.")
     if is_table and config.likelihood == "bernoulli":
         raise DisvaeError("--likelihood bernoulli is for pixels between 0 and 1. A table needs gaussian or laplace.")
     if config.alignments and entry.latent != "gaussian":
         raise DisvaeError(f"--alignments does not apply to {config.method}: only Gaussian latents can be rotated.")
-    if config.rings == "cut" and not config.alignments:
+    if config.rings == "cut" and not (config.alignments or config.init):
         raise DisvaeError("--rings cut is part of alignment, and this run has no --alignments.")
     if config.batch_size < entry.smallest_batch:
         raise DisvaeError(

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
-from disvae_cli.config.catalog import METHOD_OPTIONS, METHODS
+from disvae_cli.config.catalog import merged_options
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.config.metrics import EVALUATE_OPTIONS, choose_scores
 from disvae_cli.config.option import Option, declared, flag, option, parse_all
-from disvae_cli.config.run import PATH_OPTIONS, TRAIN_OPTIONS, Config
+from disvae_cli.config.scores import METRICS, choose_scores, evaluate_options
+from disvae_cli.config.training import PATH_OPTIONS, Config, entry_options, train_options, users_of
 
 DEFAULT_SEEDS, MOST_RUNS = 3, 10_000
 # These say how a run is carried out, not which run it is, so there is nothing to compare.
@@ -39,14 +39,14 @@ MACHINE_OPTIONS = {
     "slurm": Option(bool, False, "Submit the runs as a job array, and wait for it.", panel="Slurm"),
     **CLUSTER_OPTIONS,
 }
-SWEEP_OPTIONS = {
-    "seeds": Option(
+
+
+def sweep_options() -> dict[str, Option]:
+    seeds = Option(
         int, None, f"How many seeds for each setting, counting from --seed. Default: {DEFAULT_SEEDS}.", low=1
-    ),
-    "metrics": EVALUATE_OPTIONS["metrics"],
-    "exclude_factors": EVALUATE_OPTIONS["exclude_factors"],
-    **MACHINE_OPTIONS,
-}
+    )
+    scoring = {name: one for name, one in evaluate_options().items() if name not in ("seed", "repeats")}
+    return {"seeds": seeds, **scoring, **MACHINE_OPTIONS}
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ class Grid:
 
     @classmethod
     def from_dict(cls, given: Mapping[str, Any]) -> "Grid":
-        parse_all(TRAIN_OPTIONS | SWEEP_OPTIONS, dict.fromkeys(given))  # refuses unknown names
-        lists = {name: _values(name, given[name]) for name in TRAIN_OPTIONS if name in given}
-        grid = cls(lists, parse_all(SWEEP_OPTIONS, {name: given[name] for name in SWEEP_OPTIONS if name in given}))
+        parse_all(train_options() | sweep_options(), dict.fromkeys(given))  # refuses unknown names
+        lists = {name: _values(name, given[name]) for name in train_options() if name in given}
+        grid = cls(lists, parse_all(sweep_options(), {name: given[name] for name in sweep_options() if name in given}))
         grid._check()
         return grid
 
@@ -94,6 +94,10 @@ class Grid:
         return self.own.get("exclude_factors", ())
 
     @property
+    def metric_options(self) -> dict[str, Any]:
+        return {name: self.own[name] for name in merged_options(METRICS.values(), None) if name in self.own}
+
+    @property
     def cluster(self) -> Cluster | None:
         asked = {name: value for name, value in self.own.items() if name in CLUSTER_OPTIONS}
         return Cluster(**asked) if self.own.get("slurm") else None
@@ -103,44 +107,60 @@ class Grid:
         """What every run shares, always with the recipe."""
         lists: dict[str, list[Any]] = {"data": [Config.data], "recipe": [Config.recipe], **self.lists}
         parts = [" and ".join(map(os.path.basename, lists.pop("data"))), "recipe " + " and ".join(lists.pop("recipe"))]
-        hidden = {"method", "seed", "factor_columns", "ignore_columns", "id_column", *PATH_OPTIONS, *INCIDENTAL}
-        shared = {name: values[0] for name, values in lists.items() if len(values) == 1 and name not in METHOD_OPTIONS}
+        hidden = {
+            "method",
+            "seed",
+            "factor_columns",
+            "ignore_columns",
+            "id_column",
+            "init",
+            "terms",
+            *PATH_OPTIONS,
+            *INCIDENTAL,
+        }
+        shared = {name: values[0] for name, values in lists.items() if len(values) == 1 and name not in entry_options()}
         return ", ".join(parts + [f"{name} {_text(value)}" for name, value in shared.items() if name not in hidden])
 
     def points(self) -> Iterator[Point]:
-        for method in self.methods:
-            axes = self._axes(method)
+        for method, arch in product(self.methods, self.lists.get("arch", [None])):
+            axes = self._axes(method, arch)
             for values in product(*axes.values()):
                 chosen = dict(zip(axes, values, strict=True))
-                named = {name: value for name, value in chosen.items() if len(axes[name]) > 1 or name in METHOD_OPTIONS}
+                named = {
+                    name: one for name, one in chosen.items() if len(self.lists[name]) > 1 or name in entry_options()
+                }
                 yield Point({"method": method, **named}, Config.from_dict({"method": method, **chosen}))
 
     def to_dict(self) -> dict[str, Any]:
         """Flat and plain, and without what belongs to this machine."""
         given = {
-            name: values[0] if TRAIN_OPTIONS[name].kind is tuple else values for name, values in self.lists.items()
+            name: values[0] if train_options()[name].kind is tuple else values for name, values in self.lists.items()
         }
         kept = {name: value for name, value in (given | self.own).items() if name not in ("device", *MACHINE_OPTIONS)}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in kept.items()}
 
-    def _axes(self, method: str) -> dict[str, list[Any]]:
-        foreign = METHOD_OPTIONS.keys() - METHODS[method].options.keys()
-        return {name: values for name, values in self.lists.items() if name not in {"method", "seed", *foreign}}
+    def _axes(self, method: str, arch: str | None) -> dict[str, list[Any]]:
+        """Without the options of other methods and networks."""
+        own = Config(method=method, arch=cast(str, arch), terms=self.lists.get("terms", [()])[0]).own_options()
+        foreign = {"method", "seed", *(entry_options().keys() - own.keys())}
+        return {
+            name: [arch] if name == "arch" else values for name, values in self.lists.items() if name not in foreign
+        }
 
     def _check(self) -> None:
-        for name in self.lists.keys() & METHOD_OPTIONS.keys():
-            if not any(name in METHODS[method].options for method in self.methods):
-                users = ", ".join(key for key, entry in METHODS.items() if name in entry.options)
+        axes = [self._axes(*pair) for pair in product(self.methods, self.lists.get("arch", [None]))]
+        for name in self.lists.keys() - {"method", "seed"}:
+            if not any(name in own for own in axes):
                 raise DisvaeError(
-                    f"{flag(name)} does not apply to {' or '.join(self.methods)}. It is an option of {users}."
+                    f"{flag(name)} does not apply to {' or '.join(self.methods)}. It is an option of {users_of(name)}."
                 )
-        for name in INCIDENTAL:
+        for name in (*INCIDENTAL, "init"):
             if len(self.lists.get(name, ())) > 1:
                 raise DisvaeError(f"{flag(name)} takes one value for the whole sweep.")
         if "seeds" in self.own and len(self.lists.get("seed", ())) > 1:
             raise DisvaeError("Give either a list of seeds with --seed, or their number with --seeds.")
-        TRAIN_OPTIONS["seed"].parse("seed", self.seeds[-1])
-        if len(self.seeds) * sum(math.prod(map(len, self._axes(m).values())) for m in self.methods) > MOST_RUNS:
+        train_options()["seed"].parse("seed", self.seeds[-1])
+        if len(self.seeds) * sum(math.prod(map(len, own.values())) for own in axes) > MOST_RUNS:
             raise DisvaeError(f"A sweep can hold {MOST_RUNS:,} runs. Give fewer --seeds, or shorter lists.")
         if self.cluster is None and (unused := [name for name in CLUSTER_OPTIONS if name in self.own]):
             raise DisvaeError(f"{flag(unused[0])} is for a cluster. Add --slurm, or leave it out.")
@@ -149,7 +169,7 @@ class Grid:
 
 def _values(name: str, given: Any) -> list[Any]:
     """An option's checked values, each once. Text is split at commas, unless it is a path that exists."""
-    entry = TRAIN_OPTIONS[name]
+    entry = train_options()[name]
     if entry.kind is tuple or not isinstance(given, Iterable):
         parts = [given]
     elif not isinstance(given, str):

@@ -124,4 +124,4 @@ def unit(points: Tensor) -> Tensor:
     return functional.normalize(points, dim=-1, eps=1e-6)
 
 
-Latent = Gaussian | Quantised | Circular
+Space = Gaussian | Quantised | Circular

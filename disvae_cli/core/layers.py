@@ -68,7 +68,7 @@ class Upsample(nn.ConvTranspose2d):
         super().__init__(in_channels, out_channels, 4, 2, 1)
 
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
-        if x.is_cpu:
+        if x.is_cpu and (self.training or not torch.is_grad_enabled()):  # torch.func knows only the plain layer
             return _CpuUpsample.apply(x, *_cast(self, x))
         return functional.conv_transpose2d(_packed(x), *_cast(self, x), stride=2, padding=1)
 

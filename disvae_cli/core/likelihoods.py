@@ -1,11 +1,68 @@
-"""Reconstruction losses: minus the log-likelihood without its constant, summed over an item's values."""
+"""A likelihood owns its values: how the encoder sees them, the decoder's width for them, their loss, and their units.
+
+A loss is minus the log-likelihood without its constant, summed over an item. The Gaussian has a variance of 1/2 and the
+Laplace a scale of 1, as in the papers.
+"""
 
 import math
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+
+from disvae_cli.records.preprocessing import Preprocessing
+
+CONSTANTS = {"bernoulli": 0.0, "gaussian": 0.5 * math.log(math.pi), "laplace": math.log(2)}  # for each value
+
+
+class Likelihood(nn.Module):
+    """`items` are N x item as a data set holds them, and `output` is the decoder's, flattened to N x values."""
+
+    def __init__(self, name: str, form: Preprocessing) -> None:
+        super().__init__()
+        self.name, self.form = name, form
+        self.in_shape = self.out_shape = form.shape
+        self.constant = CONSTANTS[name] * math.prod(form.shape)  # what `loss` leaves out
+
+    def features(self, items: Tensor, dtype: torch.dtype) -> Tensor:
+        return items.to(dtype) if items.is_floating_point() else items.to(dtype).mul_(1 / 255)
+
+    def mean(self, output: Tensor) -> Tensor:
+        return output
+
+    def loss(self, output: Tensor, items: Tensor) -> Tensor:
+        error = self.mean(output) - self.features(items, output.dtype).flatten(1)
+        return (error.square() if self.name == "gaussian" else error.abs()).sum(-1)
+
+    def from_own_units(self, values: Tensor) -> Tensor:
+        return values
+
+    def in_own_units(self, mean: Tensor) -> Tensor:
+        return mean
+
+
+class Pixels(Likelihood):
+    def mean(self, output: Tensor) -> Tensor:
+        return output.sigmoid()
+
+    def loss(self, output: Tensor, items: Tensor) -> Tensor:
+        if self.name != "bernoulli":
+            return super().loss(output, items)
+        target = self.features(items, output.dtype).flatten(1)
+        if self.training or not torch.is_grad_enabled():
+            return _BernoulliLoss.apply(output, target)
+        return (functional.softplus(output) - output * target).sum(-1)  # which every transform of torch.func knows
+
+
+class Numbers(Likelihood):
+    """A table's standardised columns."""
+
+    def from_own_units(self, values: Tensor) -> Tensor:
+        return (values - values.new_tensor(self.form.centre)) / values.new_tensor(self.form.spread)
+
+    def in_own_units(self, mean: Tensor) -> Tensor:
+        return mean * mean.new_tensor(self.form.spread) + mean.new_tensor(self.form.centre)
 
 
 class _BernoulliLoss(torch.autograd.Function):
@@ -13,33 +70,12 @@ class _BernoulliLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, target: Tensor) -> Tensor:
-        logits = logits.float()
         ctx.save_for_backward(logits, target)
         return functional.softplus(logits).addcmul_(logits, target, value=-1).sum(-1)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None]:
         logits, target = ctx.saved_tensors
+        if torch.is_grad_enabled() or ctx.needs_input_grad[1]:
+            return (logits.sigmoid() - target) * grad[..., None], -logits * grad[..., None]
         return logits.sigmoid().sub_(target).mul_(grad[..., None]), None
-
-
-class Likelihood:
-    """Pixels are the sigmoid of the decoder's output; a table's standardised columns are the output itself."""
-
-    def __init__(self, name: str, is_table: bool) -> None:
-        self.name, self.is_table = name, is_table
-
-    def mean(self, output: Tensor) -> Tensor:
-        return output.float() if self.is_table else output.float().sigmoid()
-
-    def loss(self, output: Tensor, target: Tensor) -> Tensor:
-        """N x values, twice, to N. The Gaussian has variance 1/2 and the Laplace scale 1, as in the papers."""
-        if self.name == "bernoulli":
-            return _BernoulliLoss.apply(output, target)
-        error = self.mean(output) - target
-        return (error.square() if self.name == "gaussian" else error.abs()).sum(-1)
-
-    @property
-    def constant(self) -> float:
-        """What `loss` leaves out for each value."""
-        return {"bernoulli": 0.0, "gaussian": 0.5 * math.log(math.pi), "laplace": math.log(2)}[self.name]

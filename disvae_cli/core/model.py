@@ -7,40 +7,57 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from disvae_cli.core.latents import Latent
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.methods import NETWORKS
+from disvae_cli.config.training import Config
+from disvae_cli.core.batch import Batch
+from disvae_cli.core.latents import Circular, Gaussian, Quantised, Space
 from disvae_cli.core.layers import glorot, he
-from disvae_cli.core.likelihoods import Likelihood
-from disvae_cli.core.networks.broadcast import broadcast
-from disvae_cli.core.networks.convolutional import burgess, locatello
-from disvae_cli.core.networks.mlp import mlp
-from disvae_cli.core.networks.style import style
-from disvae_cli.core.rings import ANGLE_GAIN, Rings
-from disvae_cli.records import latents as records
-
-ARCHITECTURES = {build.__name__: build for build in (burgess, locatello, broadcast, style, mlp)}
+from disvae_cli.core.likelihoods import Numbers, Pixels
+from disvae_cli.core.networks.outside import adapted
+from disvae_cli.core.networks.parts import Networks, Shapes
+from disvae_cli.core.rings import Rings
+from disvae_cli.records.latents import ANGLE_GAIN, RING_ROLES, Latent, described
+from disvae_cli.records.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True)
 class Spec:
-    shape: tuple[int, ...]  # (H, W, C) or (F,)
-    arch: str
-    latents: int
-    likelihood: str
+    config: Config  # resolved
+    form: Preprocessing
+    latent: str  # the prior's family
     items: int  # in the training set
-    published_init: bool = False
-    rings: bool = False  # whether pairs of Gaussian latents may be given polar coordinates
 
 
 class Model(nn.Module):
-    """Items are uint8 images or float32 table rows, with any leading axes. Results are float32 in any precision."""
+    """Users call `encode` and `decode`. The rest take items as a data set holds them, with any leading axes."""
 
-    def __init__(self, spec: Spec, latent: Latent) -> None:
+    def __init__(self, spec: Spec) -> None:
         super().__init__()
-        self.shape, self.latent, self.dtype = spec.shape, latent, torch.float32
-        self.likelihood = Likelihood(spec.likelihood, is_table=len(spec.shape) == 1)
-        self.encoder, self.decoder = ARCHITECTURES[spec.arch](spec.shape, latent.in_width, latent.out_width)
-        self.rings = Rings(spec.latents) if spec.rings else None
-        self._initialise(spec.published_init)
+        config, size = spec.config, spec.config.latents
+        self.shape, self.dtype = spec.form.shape, torch.float32  # the networks' precision; results are float32 in any
+        self.latent: Space = (
+            Quantised(size, config.method_options.get("levels", 10))
+            if spec.latent == "quantised"
+            else (Circular if spec.latent == "circular" else Gaussian)(size)
+        )
+        self.likelihood = (Numbers if spec.form.is_table else Pixels)(config.likelihood, spec.form)
+        shapes = Shapes(
+            self.likelihood.in_shape, self.latent.in_width, self.latent.out_width, self.likelihood.out_shape
+        )
+        network = NETWORKS[config.arch]
+        encoder, decoder = network.call(shapes=shapes, **config.method_options)
+        built = Networks(encoder, decoder) if network.is_built_in else adapted(encoder, decoder, shapes)
+        self.encoder, self.decoder = built.encoder, built.decoder
+        self.rings = Rings(size) if config.rings == "cut" else None
+        if network.is_built_in:
+            self._initialise(published=config.recipe == "paper")
+        self._parts = list(self.children())
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its `Spec` alone builds it again."""
+        return type(self) is Model and list(self.children()) == self._parts
 
     @property
     def head(self) -> nn.Linear:
@@ -56,38 +73,54 @@ class Model(nn.Module):
             he(self.decoder.exit, gain=0.3)
             nn.init.uniform_(self.decoder.entry.bias, -0.5, 0.5)
 
-    def posterior(self, items: Tensor) -> Any:
-        leading = items.shape[: -len(self.shape)]
-        head = self.encoder(_scaled(items.reshape(-1, *self.shape), self.dtype))
+    def encode(self, x: Tensor) -> Tensor:
+        """N x H x W x C images, as uint8 or in [0, 1], or N x F rows in their own units, to N x D codes."""
+        return self.posterior(Batch(x=self.likelihood.from_own_units(torch.as_tensor(x)))).code
+
+    def decode(self, code: Tensor) -> Tensor:
+        """N x D codes to N x H x W x C pixels in [0, 1], or to N x F rows in their own units."""
+        return self.likelihood.in_own_units(self.expected(torch.as_tensor(code)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.decode(self.encode(x))
+
+    def posterior(self, batch: Batch) -> Any:
+        leading = batch.x.shape[: -len(self.shape)]
+        if batch.x.shape[len(leading) :] != self.shape:
+            raise DisvaeError(f"The model takes items of shape {self.shape}, and not {tuple(batch.x.shape)}.")
+        head = self.encoder(self.likelihood.features(batch.x.reshape(-1, *self.shape), self._precision()))
         posterior = self.latent(head.view(*leading, -1))
         if self.rings is not None:
             posterior.code = self.rings.unwrap(posterior.code)
         return posterior
 
-    def _output(self, z: Tensor) -> Tensor:
-        return self.decoder(z if self.rings is None else self.rings.wrap(z), self.dtype)
-
-    def reconstruction(self, z: Tensor, items: Tensor) -> Tensor:
+    def reconstruction(self, z: Tensor, batch: Batch) -> Tensor:
         """Each item's reconstruction loss from its embedded latents `z`."""
-        values = math.prod(self.shape)
-        output = self._output(z.reshape(-1, z.shape[-1])).reshape(-1, values)
-        return self.likelihood.loss(output, _scaled(items.reshape(-1, values), torch.float32)).view(z.shape[:-1])
+        output = self._output(z.reshape(-1, z.shape[-1]))
+        return self.likelihood.loss(output, batch.x.reshape(-1, *self.shape)).view(z.shape[:-1])
 
-    def decode(self, code: Tensor) -> Tensor:
+    def expected(self, code: Tensor) -> Tensor:
         """N x D codes to pixels in [0, 1], or to standardised rows."""
-        return self.likelihood.mean(self._output(self.latent.embed(code)))
+        return self.likelihood.mean(self._output(self.latent.embed(code))).unflatten(1, self.shape)
+
+    def _output(self, z: Tensor) -> Tensor:
+        output = self.decoder(z if self.rings is None else self.rings.wrap(z), self._precision())
+        return output.flatten(1).to(self.head.weight.dtype)
+
+    def _precision(self) -> torch.dtype:
+        return self.dtype if self.head.weight.dtype == torch.float32 else self.head.weight.dtype
 
     @torch.no_grad()
     def start_from_mean(self, items: Tensor) -> None:
         """Make the untrained decoder draw the images' mean colour, so that the first updates need not."""
-        if not self.likelihood.is_table and (bias := self.decoder.exit.bias) is not None:
-            colour = _scaled(items, torch.float32).mean((0, 1, 2)).logit(1e-3)
+        if len(self.shape) == 3 and (bias := getattr(self.decoder.exit, "bias", None)) is not None:
+            colour = self.likelihood.features(items, torch.float32).mean((0, 1, 2)).logit(1e-3)
             bias.view(-1, len(colour)).copy_(colour)
 
-    def describe(self) -> tuple[records.Latent, ...]:
+    def describe(self) -> tuple[Latent, ...]:
         if self.rings is None:
-            return records.described([self.latent.kind] * self.latent.size)
-        return records.described(records.RING_ROLES[role] for role in self.rings.roles.argmax(0).tolist())
+            return described([self.latent.kind] * self.latent.size)
+        return described(RING_ROLES[role] for role in self.rings.roles.argmax(0).tolist())
 
     @torch.no_grad()
     def rotate(self, rotation: Tensor) -> None:
@@ -117,7 +150,3 @@ class Model(nn.Module):
         self.rings.cut(first, second, radius, spread)
         self.head.bias[size + first] += 2 * math.log(ANGLE_GAIN / radius)
         self.head.bias[size + second] -= 2 * math.log(spread)
-
-
-def _scaled(items: Tensor, dtype: torch.dtype) -> Tensor:
-    return items.to(dtype) if items.is_floating_point() else items.to(dtype).mul_(1 / 255)

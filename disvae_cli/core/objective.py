@@ -1,27 +1,44 @@
 """What every method provides, and what the loop gives it."""
 
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any, NamedTuple
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
-from disvae_cli.config.run import Config
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.methods import TERMS
+from disvae_cli.config.training import Config
+from disvae_cli.core.batch import Batch
 from disvae_cli.core.model import Model, Spec
+from disvae_cli.records.preprocessing import Preprocessing
 
 Terms = dict[str, tuple[Tensor | float, Tensor]]  # name: (weight, value)
 
 
-class Batch(NamedTuple):
-    x: Tensor  # B x item, or B x 2 x item for pairs
-    progress: Tensor  # the share of the run that is done
-    warmth: Tensor  # rises from 0 to 1 over the recipe's warm-up; always 1 without one
-    shift: Tensor | None = None  # B x D angles that take a pair's first item to its second; NaN where unknown
+class Forward:
+    """A batch's way through the model. Each part is computed when first asked for, and may be set before that."""
+
+    def __init__(self, model: Model, batch: Batch) -> None:
+        self.model, self.batch, self.posterior = model, batch, model.posterior(batch)
+
+    @cached_property
+    def sample(self) -> Tensor:
+        return self.posterior.sample()
+
+    @cached_property
+    def reconstruction(self) -> Tensor:
+        return self.model.reconstruction(self.sample, self.batch).mean()
+
+    @cached_property
+    def kl(self) -> Tensor:
+        """For each latent, averaged over the items."""
+        kl = self.posterior.kl()
+        return kl.mean(tuple(range(kl.ndim - 1)))
 
     def warmed(self, weight: float, start: float = 0.0) -> Tensor:
         """A penalty's weight on its way up from `start`, where the objective is the plain VAE's."""
-        return weight - (1 - self.warmth) * max(weight - start, 0.0)
+        return weight - (1 - self.batch.warmth) * max(weight - start, 0.0)
 
 
 @dataclass
@@ -29,7 +46,6 @@ class Loss:
     """The loss is the sum of the weighted terms. `watched` values are only logged."""
 
     terms: Terms
-    kl_per_latent: Tensor | None = None
     watched: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -47,18 +63,25 @@ class Group:
 class Objective(nn.Module):
     """A model and its loss. `loss` must suit a CUDA graph: fixed shapes, and no tensor's value read in Python."""
 
-    model: Model
     logged: list[str]  # the name of each number that `forward` reports
 
-    def loss(self, batch: Batch) -> Loss:
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        self.model = Model(spec)
+        self.added = nn.ModuleDict()  # each maps a `Forward` to more terms
+
+    def loss(self, forward: Forward) -> Loss:
         raise NotImplementedError
 
     def groups(self) -> list[Group]:
-        return [Group(list(self.parameters()))]
+        """Parameters that need settings of their own. The others follow the recipe."""
+        return []
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss, and everything to log as one vector."""
-        loss = self.loss(batch)
+        loss = self.loss(forward := Forward(self.model, batch))
+        for term in self.added.values():
+            loss.terms |= term(forward)
         values, parts = {}, []
         for name, (weight, value) in loss.terms.items():
             values[name] = value
@@ -71,22 +94,18 @@ class Objective(nn.Module):
         with torch.no_grad():
             numbers = torch.stack(list(values.values()))
             self.logged = list(values)
-            if loss.kl_per_latent is not None:
-                numbers = torch.cat([numbers, loss.kl_per_latent])
-                self.logged += ["kl_per_latent"] * len(loss.kl_per_latent)
+            if forward.posterior.logvar is not None:
+                numbers = torch.cat([numbers, forward.kl])
+                self.logged += ["kl_per_latent"] * len(forward.kl)
         return total, numbers
 
 
-# Options that shape the batches, which the sampler reads and the objective does not.
-SAMPLER_OPTIONS = ("pairs", "changes", "labelled")
-
-
-def build_objective(config: Config, shape: tuple[int, ...], items: int) -> Objective:
-    """The objective of a resolved config, for `items` training items of the given shape."""
-    module, name = config.entry.objective.split(":")
-    kind = getattr(import_module(f"disvae_cli.core.objectives.{module}"), name)
-    options: dict[str, Any] = {key: v for key, v in config.method_options.items() if key not in SAMPLER_OPTIONS}
-    spec = Spec(
-        shape, config.arch, config.latents, config.likelihood, items, config.recipe == "paper", config.rings == "cut"
-    )
-    return kind(spec, **config.entry.fixed, **options)
+def build_objective(config: Config, form: Preprocessing, items: int) -> Objective:
+    """The objective of a resolved config, for `items` training items."""
+    spec = Spec(config, form, config.entry.latent, items)
+    objective = config.entry.call(spec=spec, **config.method_options)
+    if not isinstance(objective, Objective):
+        raise DisvaeError(f"The method {config.method} must be a subclass of disvae_cli.plugin.Objective.")
+    for name in config.terms:
+        objective.added[name] = TERMS[name].call(spec=spec, **config.method_options)
+    return objective

@@ -49,7 +49,7 @@ def stamp(files: Iterable[str | Path]) -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     folder: Path
     stamp: str
 
@@ -90,7 +90,7 @@ class Entry:
 
 
 @contextmanager
-def open_entry(source: Path, files: Iterable[str | Path]) -> Iterator[Entry]:
+def open_entry(source: Path, files: Iterable[str | Path]) -> Iterator[CacheEntry]:
     """The cache of `source`, which consists of `files`. Other processes wait until the block ends."""
     folder = cache_folder() / "items" / digest(os.fspath(source))
     try:
@@ -101,7 +101,7 @@ def open_entry(source: Path, files: Iterable[str | Path]) -> Iterator[Entry]:
             except Taken:
                 notes.info(f"Waiting for another process that is reading {source}.")
                 locked = stack.enter_context(exclusive(folder.with_suffix(".lock")))
-            entry = Entry(folder, stamp(files))
+            entry = CacheEntry(folder, stamp(files))
             folder.mkdir(exist_ok=True)
             if not (folder / SOURCE_FILE).exists():
                 (folder / SOURCE_FILE).write_bytes(os.fsencode(source))

@@ -1,6 +1,6 @@
 """The record that every reader returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,8 +8,6 @@ import numpy as np
 
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.preprocessing import Preprocessing
-
-Progress = Callable[[int, int], None] | None
 
 
 class Items(Protocol):
@@ -29,7 +27,6 @@ class Dataset:
     fingerprint: str  # of the items' content and order: equal wherever the data is moved to
     factors: Factors | None = None
     names: Sequence[str] | None = None  # the items' ids, where they are not row numbers
-    grid: tuple[int, ...] | None = None  # factor sizes, where the rows are every combination in row-major order
     foreign: str | None = None  # why it is plainly not in the units that the model was trained on
 
     def __len__(self) -> int:

@@ -1,28 +1,20 @@
 """Label files, joined to items by file name or id and never by position."""
 
-import re
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
-from disvae_cli.config.errors import DisvaeError, notes, suggestion
-from disvae_cli.data.sheet import Sheet, read_sheet
-from disvae_cli.data.sheet_layout import is_id_name, is_number
+from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
+from disvae_cli.data.ids import match_ids
+from disvae_cli.data.tables.sheet import Sheet, read_sheet
+from disvae_cli.data.tables.sheet_layout import is_id_name, is_number
 from disvae_cli.files.pictures import PICTURE_SUFFIX
 from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
 
 CELEBA_ATTRIBUTES = "list_attr_celeba.txt"
-
-
-def examples(names: Iterable[str], count: int = 3) -> str:
-    """The first few names, for a message."""
-    first = list(islice(names, count + 1))
-    return ", ".join(f"'{name[:80]}'" for name in first[:count]) + (", ..." if len(first) > count else "")
 
 
 def factors_from_sheet(sheet: Sheet, names: Sequence[str]) -> Factors:
@@ -45,55 +37,6 @@ def _factor(sheet: Sheet, name: str) -> tuple[Factor, np.ndarray]:
         row = sheet.first_text_row(name)
         notes.warning(f"{sheet.where(row, name)}: '{cells[row]}' is not a number, so the column is read as text.")
     return text_factor(name, cells)
-
-
-def _as_path(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
-
-
-def _as_stem(name: str) -> str:
-    return PICTURE_SUFFIX.sub("", _as_path(name)).casefold()
-
-
-def _last_parts(count: int) -> Callable[[str], str]:
-    return lambda name: "/".join(_as_stem(name).split("/")[-count:])
-
-
-def _as_whole_number(name: str) -> str:
-    """Spreadsheets turn 007 into 7, and pandas turns 7 into 7.0."""
-    return re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", _last_parts(1)(name))
-
-
-_SPELLINGS = (str, _as_path, _as_stem, _last_parts(3), _last_parts(2), _last_parts(1), _as_whole_number)
-
-
-def match_ids(keys: Sequence[str], ids: Sequence[str]) -> np.ndarray:
-    """For each key, the row of the item that it names, or -1.
-
-    Ever looser spellings are tried on the keys left over. A spelling that could mean two items matches neither,
-    and a looser one never takes an item that already has a key.
-    """
-    rows = np.full(len(keys), -1)
-    for spell in _SPELLINGS:
-        taken = set(rows[rows >= 0].tolist())
-        if rows.min(initial=0) >= 0 or len(taken) == len(ids):
-            break
-        spelled = list(map(spell, ids))
-        counts = Counter(spelled)
-        index = {name: row for row, name in enumerate(spelled) if counts[name] == 1 and row not in taken}
-        for at in np.flatnonzero(rows < 0).tolist():
-            row = index.get(spell(keys[at]), -1)
-            if row >= 0 and _same_folders(keys[at], ids[row]):
-                rows[at] = row
-    return rows
-
-
-def _same_folders(key: str, name: str) -> bool:
-    """cats/1.png may be 1.png or /data/cats/1.png, but it is not dogs/1.png."""
-    if key == name:
-        return True
-    folders = (_as_stem(path).split("/")[-2::-1] for path in (key, name))
-    return all(one == other for one, other in zip(*folders, strict=False))
 
 
 def join_labels(path: str | Path, ids: Sequence[str], options: DataOptions) -> Factors:

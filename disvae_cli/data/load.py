@@ -1,6 +1,5 @@
 """From the data options to a dataset."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,18 +9,27 @@ from pathlib import Path
 import numpy as np
 
 from disvae_cli.config.data_options import IN_MEMORY, DataOptions
-from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.errors import DisvaeError, Progress, examples, notes
 from disvae_cli.config.option import flag
-from disvae_cli.data import containers, folder, table
-from disvae_cli.data.arrays import as_signals, choose_array, describe_array, image_source, stored_factors, stored_ids
-from disvae_cli.data.built_in import BUILT_IN, load_built_in
-from disvae_cli.data.dataset import Dataset, Progress
-from disvae_cli.data.downloads import DOWNLOADS, downloaded
-from disvae_cli.data.images import image_form, load_images
-from disvae_cli.data.labels import choose_labels, examples, join_labels
-from disvae_cli.data.official_files import find_celeba, official_source
-from disvae_cli.data.resizing import USUAL_SIDE, Fitted, check_channels
-from disvae_cli.data.sheet import Sheet, read_sheet
+from disvae_cli.data.arrays import containers
+from disvae_cli.data.arrays.layout import (
+    as_signals,
+    choose_array,
+    describe_array,
+    image_source,
+    stored_factors,
+    stored_ids,
+)
+from disvae_cli.data.benchmarks.downloads import DOWNLOADS, downloaded
+from disvae_cli.data.benchmarks.official_files import find_celeba, official_source
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.drawn.built_in import BUILT_IN, load_built_in
+from disvae_cli.data.images import folder
+from disvae_cli.data.images.convert import image_form, load_images
+from disvae_cli.data.images.resizing import USUAL_SIDE, Fitted, check_channels
+from disvae_cli.data.labels import choose_labels, join_labels
+from disvae_cli.data.tables import table
+from disvae_cli.data.tables.sheet import Sheet, read_sheet
 from disvae_cli.files.pictures import PICTURE_SUFFIXES
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.preprocessing import Preprocessing
@@ -163,21 +171,9 @@ def _with_labels(dataset: Dataset, options: DataOptions, keep_own: bool) -> Data
         names = own.names if own else ()
         kept = [names.index(name) for name in choose_labels(names, dataset.source, options)]
         factors = Factors.from_columns((own.columns[at], own.values[:, at]) for at in kept) if own and kept else None
-    elif dataset.grid:
-        return dataset
     else:
-        factors = own
-    return replace(dataset, factors=factors, grid=_full_grid(factors) if factors else None)
-
-
-def _full_grid(factors: Factors) -> tuple[int, ...] | None:
-    values = factors.values
-    if values.dtype.kind != "i" or values.min() < 0:
-        return None
-    sizes = tuple(int(largest) + 1 for largest in values.max(axis=0))
-    if math.prod(sizes) != len(values) or len(sizes) > 32:
-        return None
-    return sizes if np.array_equal(np.ravel_multi_index(tuple(values.T), sizes), np.arange(len(values))) else None
+        return dataset
+    return replace(dataset, factors=factors)
 
 
 def _summary(dataset: Dataset) -> str:

@@ -31,7 +31,7 @@ def heat_map(evaluation: Evaluation) -> Figure:
     for (row, column), share in np.ndenumerate(shares):
         if share >= 0.05 and share > chance[row]:
             axes.text(column, row, f"{share:.2f}", ha="center", va="center", size=9, color="w" if share > 0.6 else "k")
-    axes.set_xticks(range(len(latents)), [f"z{latent}" for latent in latents])
+    axes.set_xticks(range(len(latents)), list(map(evaluation.name_of, latents)))
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

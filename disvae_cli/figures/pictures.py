@@ -6,11 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
+from disvae_cli.records.decoded import to_bytes
+
 SMALLEST_SIDE = 64
-
-
-def to_bytes(pixels: np.ndarray) -> np.ndarray:
-    return pixels if pixels.dtype == np.uint8 else (pixels * 255 + 0.5).astype(np.uint8)
 
 
 def picture(pixels: np.ndarray, side: int = 0) -> Image.Image:

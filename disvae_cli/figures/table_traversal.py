@@ -40,7 +40,7 @@ def table_traversal(traversal: Traversal) -> Figure:
         title = ", ".join(filter(None, [latent.name, latent.weight, shortened(latent.factor or "")]))
         axes.set_title(title, loc="left", y=1, size=10, parse_math=False)
         ticks = values[[0, len(values) // 2, -1]]
-        axes.set_xticks(ticks, list(map(traversal.value_text, ticks)))
+        axes.set_xticks(ticks, list(map(latent.text, ticks)))
         axes.set_ylim(-reach, reach)
         axes.locator_params("y", nbins=4)
         axes.set_ylabel("std. devs. from mean", size=9)

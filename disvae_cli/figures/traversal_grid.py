@@ -65,7 +65,7 @@ def traversal_grid(traversal: Traversal) -> Image.Image:
     for (row, step), value in np.ndenumerate(traversal.values):
         x, y = sheet.corner(row, step)
         below = x + cell.width // 2, y + cell.height + em // 4
-        draw.text(below, traversal.value_text(value), FAINT, _font(em * 9 // 10), anchor="ma")
+        draw.text(below, traversal.latents[row].text(value), FAINT, _font(em * 9 // 10), anchor="ma")
     panels = []
     for decoded in traversal.decoded:
         panels.append(sheet.image.copy())
@@ -88,18 +88,18 @@ def traversal_frames(traversal: Traversal) -> list[Image.Image]:
             for item in range(count):
                 frame.paste(picture(traversal.decoded[item, row, step], FRAME_SIDE), sheet.corner(row, item))
             end = frame.width, sheet.corner(row, 0)[1] + cell.height // 2
-            draw.text(end, traversal.value_text(value), FAINT, _font(em), anchor="rm")
+            draw.text(end, traversal.latents[row].text(value), FAINT, _font(em), anchor="rm")
         frames.append(_captioned(frame, "", em))
     if cell.mode == "RGB":  # one palette for all frames, so that still parts do not flicker
         palette = tiled(frames[:: max(1, steps // 5)], 1, 0).quantize(method=Image.Quantize.FASTOCTREE)
         frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
-    return frames if traversal.kind == "circular" else frames + frames[-2:0:-1]
+    return frames if traversal.goes_round else frames + frames[-2:0:-1]
 
 
 def _caption(traversal: Traversal) -> str:
     parts = [shortened(traversal.title, 200), "From " + ", ".join(map(shortened, traversal.items))]
-    if inactive := sorted(latent.index for latent in traversal.left_out if not latent.active):
-        names = ", ".join(f"z{index}" for index in inactive) if len(inactive) <= 10 else f"{len(inactive)} latents"
+    if inactive := sorted((latent.index, latent.name) for latent in traversal.left_out if not latent.active):
+        names = ", ".join(name for _, name in inactive) if len(inactive) <= 10 else f"{len(inactive)} latents"
         parts.append(f"Inactive, not shown: {names}")
     return ". ".join(parts) + "."
 

@@ -17,7 +17,7 @@ NEIGHBOURS = 10
 def infomec(sample: Sample, rng: np.random.Generator) -> Result:
     codes = sample.codes[sample.train]
     classes = [label.classes[sample.train] for label in sample.labels]
-    if sample.kind == "quantised":
+    if sample.latents[0].kind == "quantised":
         active = np.ptp(codes, axis=0) > 0
         levels = [np.unique(latent, return_inverse=True)[1] for latent in codes.T]
         information = np.array([[shared_information(y, latent) for latent in levels] for y in classes])

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from disvae_cli.config.metrics import TEST_ROWS, TRAIN_ROWS
+from disvae_cli.config.scores import TEST_ROWS, TRAIN_ROWS
 from disvae_cli.metrics.result import Result, Undefined, need_two
 from disvae_cli.metrics.sample import Label, Sample, equal_bins
 

@@ -1,6 +1,7 @@
 """D_LSBD (Tonnaer et al., 2022): how far the code is from turning in a plane as each cyclic factor turns."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,10 +30,13 @@ def grid_rows(factors: Factors) -> np.ndarray:
     return rows
 
 
-def d_lsbd(encoded: Encoded, shape: tuple[int, ...], cyclic: list[int]) -> float:
-    """`encoded` lies on a grid of this shape. Axes that are not cyclic tell objects apart."""
-    grid = as_points(encoded.mean.astype(np.float64), encoded.kind).reshape(*shape, -1)
-    return float(np.mean([_dispersion(grid, axis, cyclic) for axis in cyclic]))
+def d_lsbd(grid: tuple[np.ndarray, list[int]] | Undefined, codes_of: Callable[[np.ndarray], Encoded]) -> float:
+    """`grid` has the rows of every combination, and its cyclic axes. The other axes tell objects apart."""
+    if isinstance(grid, Undefined):
+        raise grid
+    (rows, cyclic), encoded = grid, codes_of(grid[0].ravel())
+    points = as_points(encoded.mean.astype(np.float64), encoded.latents).reshape(*rows.shape, -1)
+    return float(np.mean([_dispersion(points, axis, cyclic) for axis in cyclic]))
 
 
 def _dispersion(grid: np.ndarray, axis: int, cyclic: list[int]) -> float:

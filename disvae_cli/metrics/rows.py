@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError, suggestion
-from disvae_cli.config.metrics import TEST_ROWS, TRAIN_ROWS
+from disvae_cli.config.scores import TEST_ROWS, TRAIN_ROWS
 from disvae_cli.records.factors import Factors
 
 

@@ -1,7 +1,6 @@
 """The rows being scored, and the work that metrics share: classes, bins and the information matrix."""
 
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from disvae_cli.records.codes import Encoded, LatentKind
+from disvae_cli.config.process import usable_cores
+from disvae_cli.config.scores import BINS
+from disvae_cli.records.codes import Encoded
 from disvae_cli.records.factors import Factors
+from disvae_cli.records.latents import Latent
 
-BINS = 20
 MOST_CLASSES = 200
 FEWEST_ROWS_PER_CLASS = 5
 T = TypeVar("T")
@@ -35,7 +36,7 @@ class Sample:
     """N rows, of which the first `train_rows` fit the estimators and the others test them."""
 
     codes: np.ndarray  # N x D float64
-    kind: LatentKind
+    latents: tuple[Latent, ...]
     labels: tuple[Label, ...]
     train_rows: int
 
@@ -49,7 +50,7 @@ class Sample:
 
     @cached_property
     def points(self) -> np.ndarray:
-        return as_points(self.codes, self.kind)
+        return as_points(self.codes, self.latents)
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -76,7 +77,7 @@ class Sample:
         """Do the work for every factor, on threads. The number of threads does not change the result."""
         generators = rng.spawn(len(self.labels))
         slowest_first = sorted(range(len(self.labels)), key=lambda k: -self.labels[k].class_count)
-        pool = ThreadPoolExecutor(_thread_count())
+        pool = ThreadPoolExecutor(usable_cores())
         try:
             jobs = {k: pool.submit(work, self.labels[k], generators[k]) for k in slowest_first}
             return [jobs[k].result() for k in sorted(jobs)]
@@ -84,16 +85,10 @@ class Sample:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _thread_count() -> int:
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        return max(1, int(asked))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def make_sample(encoded: Encoded, factors: Factors | None, train_rows: int, note: Callable[[str], None]) -> Sample:
     """`factors` has no missing label. Those that cannot be scored are dropped, with a note."""
     labels = [_label(factors, k, train_rows, note) for k in range(len(factors.columns))] if factors else []
-    return Sample(on_a_line(encoded), encoded.kind, tuple(label for label in labels if label), train_rows)
+    return Sample(on_a_line(encoded), encoded.latents, tuple(label for label in labels if label), train_rows)
 
 
 def _label(factors: Factors, k: int, train_rows: int, note: Callable[[str], None]) -> Label | None:
@@ -117,18 +112,19 @@ def _label(factors: Factors, k: int, train_rows: int, note: Callable[[str], None
 def on_a_line(encoded: Encoded) -> np.ndarray:
     """The codes as numbers that can be ordered. A circle is cut open at the widest gap between its angles."""
     codes = encoded.mean.astype(np.float64)
-    if encoded.kind != "circular":
-        return codes
-    angles = codes % (2 * np.pi)
+    angles = codes[:, encoded.circles] % (2 * np.pi)
     ordered = np.sort(angles, 0)
     after_gap = np.diff(ordered, axis=0, prepend=ordered[-1:] - 2 * np.pi).argmax(0)
     line = (angles - np.take_along_axis(ordered, after_gap[None], 0)) % (2 * np.pi)
-    return line - line.mean(0)
+    codes[:, encoded.circles] = line - line.mean(0)
+    return codes
 
 
-def as_points(codes: np.ndarray, kind: LatentKind) -> np.ndarray:
+def as_points(codes: np.ndarray, latents: Sequence[Latent]) -> np.ndarray:
     """N x D x 1, or N x D x 2 for angles, in which distances are Euclidean."""
-    return np.stack([np.cos(codes), np.sin(codes)], -1) if kind == "circular" else codes[..., None]
+    if not any(circles := [latent.is_circle for latent in latents]):
+        return codes[..., None]
+    return np.stack([np.where(circles, np.cos(codes), codes), np.sin(codes) * circles], -1)
 
 
 def standardised(codes: np.ndarray, reference: np.ndarray) -> np.ndarray:

@@ -2,36 +2,39 @@
 
 import numpy as np
 
+from disvae_cli.config.scores import KL_SPLIT_DRAWS
 from disvae_cli.metrics.result import Result, Undefined, need_two
 from disvae_cli.metrics.sample import on_a_line
 from disvae_cli.records.codes import ACTIVE_VARIANCE, Encoded
 
-KL_SPLIT_DRAWS = 2000
+
+def active_latents(active: np.ndarray) -> int:
+    return int(active.sum())
 
 
-def active_units(encoded: Encoded, rng: np.random.Generator) -> Result:
-    return Result({"active_units": int((encoded.variance() > ACTIVE_VARIANCE).sum())})
+def active_units(encoded: Encoded) -> int:
+    return int((encoded.variance() > ACTIVE_VARIANCE).sum())
 
 
-def gaussian_tc(encoded: Encoded, rng: np.random.Generator) -> Result:
+def gaussian_tc(encoded: Encoded) -> float:
     codes = on_a_line(encoded)
     codes = codes[:, np.ptp(codes, axis=0) > 0]
     need_two(codes.shape[1], "latents that vary")
     variances = np.linalg.eigvalsh(np.corrcoef(codes.T))
     if variances[0] < 1e-12:
         raise Undefined("infinite, because one latent is a linear mix of the others")
-    return Result({"gaussian_tc": max(0.0, float(-np.log(variances).sum() / 2))})
+    return max(0.0, float(-np.log(variances).sum() / 2))
 
 
-def kl(encoded: Encoded, rng: np.random.Generator) -> Result:
+def kl(encoded: Encoded) -> float:
     if (per_latent := encoded.kl()) is None:
         raise Undefined("needs the posterior's variance (logvar)")
-    return Result({"kl": float(per_latent.sum())})
+    return float(per_latent.sum())
 
 
 def kl_split(encoded: Encoded, rng: np.random.Generator) -> Result:
     """Chen et al.'s three parts of the KL, from posterior samples weighed under the mixture of all N posteriors."""
-    total = kl(encoded, rng).scores["kl"]
+    total = kl(encoded)
     if encoded.kind != "gaussian" or encoded.logvar is None:
         raise Undefined("needs Gaussian latents")
     mean, logvar = (np.ascontiguousarray(part.T, np.float32) for part in (encoded.mean, encoded.logvar))  # D x N

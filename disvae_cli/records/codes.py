@@ -1,14 +1,12 @@
 """What a model makes of its inputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, cast
 
 import numpy as np
 
+from disvae_cli.records.factors import Factors
 from disvae_cli.records.latents import Latent, described
-
-# A code is one number per latent: a posterior mean, a quantised level, or an angle in [-pi, pi].
-LatentKind = Literal["gaussian", "quantised", "circular"]
 
 ACTIVE_VARIANCE = 0.01
 # Below this KL a mean may still follow a factor, but the posterior's noise hides it from the decoder.
@@ -21,7 +19,7 @@ COLLAPSE_ADVICE = (
 
 @dataclass(frozen=True)
 class Encoded:
-    mean: np.ndarray  # N x D float32
+    mean: np.ndarray  # N x D float32: a posterior mean, a quantised level, or an angle in [-pi, pi]
     logvar: np.ndarray | None = None  # N x D float32: Gaussian log-variance, or a circle's log diffusion time
     latents: tuple[Latent, ...] = ()  # Gaussian, unless given
 
@@ -29,8 +27,12 @@ class Encoded:
         object.__setattr__(self, "latents", self.latents or described(["gaussian"] * self.mean.shape[1]))
 
     @property
-    def kind(self) -> LatentKind:
-        return cast(LatentKind, self.latents[0].family)
+    def kind(self) -> str:
+        return self.latents[0].family
+
+    @property
+    def circles(self) -> np.ndarray:
+        return np.array([latent.is_circle for latent in self.latents])
 
     def take(self, rows: np.ndarray) -> "Encoded":
         return Encoded(self.mean[rows], None if self.logvar is None else self.logvar[rows], self.latents)
@@ -43,15 +45,13 @@ class Encoded:
         if self.logvar is None:
             return None
         mean, logvar = self.mean.astype(np.float64), self.logvar.astype(np.float64)
-        if self.kind == "circular":
-            return 0.5 * (np.log(2 * np.pi) - 1 - logvar).mean(0)
-        return 0.5 * (mean**2 + np.exp(logvar) - logvar - 1).mean(0)
+        return 0.5 * (np.where(self.circles, np.log(2 * np.pi), mean**2 + np.exp(logvar)) - logvar - 1).mean(0)
 
     def variance(self) -> np.ndarray:
         """Each latent's variance over the items; for an angle, that of its point on the unit circle."""
-        if self.kind == "circular":
-            return 1 - np.abs(np.exp(1j * self.mean).mean(0)) ** 2
-        return self.mean.var(0, dtype=np.float64)
+        variance = self.mean.var(0, dtype=np.float64)
+        variance[self.circles] = 1 - np.abs(np.exp(1j * self.mean[:, self.circles]).mean(0)) ** 2
+        return variance
 
     def active(self) -> np.ndarray:
         """Which latents the model makes use of."""
@@ -66,3 +66,11 @@ class Encoded:
 def is_active(variance: np.ndarray, kl: np.ndarray | None) -> np.ndarray:
     """The one meaning of "active" that users see."""
     return (variance > ACTIVE_VARIANCE) & (True if kl is None else kl >= ACTIVE_KL)
+
+
+@dataclass(frozen=True)
+class Latents:
+    encoded: Encoded
+    ids: Sequence[str]  # row numbers, where the file has none
+    factors: Factors | None
+    weights_id: str | None = None  # of the run that encoded them, where known

@@ -22,6 +22,18 @@ class Latent:
     name: str
     kind: str = "gaussian"
 
+    def __post_init__(self) -> None:
+        if self.kind not in PERIODS or not isinstance(self.name, str):
+            raise ValueError(f"there is no kind of latent '{self.kind}'")
+
+    def text(self, value: float) -> str:
+        return f"{math.degrees(value):z.0f}\N{DEGREE SIGN}" if self.is_circle else f"{value:z.2f}"
+
+    @property
+    def is_circle(self) -> bool:
+        """Whether it is an angle in radians, with no ends."""
+        return self.kind == "circular"
+
     @property
     def period(self) -> float | None:
         return PERIODS[self.kind]

@@ -28,6 +28,10 @@ class Evaluation:
     settings: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     weights_id: str | None = None
+    latent_names: tuple[str, ...] = ()
+
+    def name_of(self, latent: int | None) -> str:
+        return "none" if latent is None else self.latent_names[latent] if self.latent_names else f"z{latent}"
 
     @property
     def information(self) -> np.ndarray | None:
@@ -62,6 +66,7 @@ class Evaluation:
         skipped = {name: why for name, why in (self.skipped | newer.skipped).items() if name not in parts["scores"]}
         settings = newer.settings | {
             "estimators": self.settings["estimators"] | newer.settings["estimators"],
+            "options": self.settings["options"] | newer.settings["options"],
             "test_rows": max(self.settings["test_rows"], newer.settings["test_rows"]),
         }
         return replace(

@@ -8,17 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from disvae_cli.config.metrics import COUNTS, SCORES, VITAL
+from disvae_cli.config.scores import COUNTS, UDR, VITAL, choose_scores
 
-UDR = "udr"
 # What a table shows when there are more scores than a page has room for.
 HEADLINE = ("mig", "dci_disentanglement", "d_lsbd", *VITAL)
 # A run can be chosen only if it explains this share of what the sweep's best-fitting run does.
 LEAST_FIT = 0.9
-
-
-def score_title(name: str) -> str:
-    return "UDR" if name == UDR else SCORES[name].title if name in SCORES else name
 
 
 @dataclass(frozen=True)
@@ -155,8 +150,9 @@ class SweepResult:
 
 
 def _names(runs: Iterable[SweepRun]) -> tuple[str, ...]:
-    found = {name for run in runs for name in run.values}
-    return tuple(name for name in (*SCORES, UDR) if name in found)
+    found = dict.fromkeys(name for run in runs for name in run.scores)
+    ordered = dict.fromkeys([*(name for name in choose_scores(["all"]) if name in found), *found])
+    return (*ordered, *[UDR] * any(run.udr is not None for run in runs))
 
 
 def _summaries(runs: list[SweepRun]) -> dict[str, Summary]:

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from disvae_cli.records.codes import LatentKind
+from disvae_cli.records.latents import Latent
 from disvae_cli.records.preprocessing import Preprocessing
 
 LEAST_SHARE = 0.2  # of the largest move, for a column to count as moved by a latent
 LEAST_MOVE = 0.05  # in standard deviations
 
 
-@dataclass(frozen=True)
-class Swept:
+@dataclass(frozen=True, kw_only=True)
+class Swept(Latent):
     """One latent of a traversal."""
 
     index: int
@@ -20,16 +20,11 @@ class Swept:
     variance: float
     active: bool
     factor: str | None  # that it matches, once the run has been evaluated
-    kind: str
-
-    @property
-    def name(self) -> str:
-        return f"z{self.index}"
 
     @property
     def weight(self) -> str:
         size = f"variance {self.variance:.2f}" if self.kl is None else f"KL {self.kl:z.2f}"
-        size += f", {self.kind}" if self.kind in ("angle", "radius") else ""
+        size += f", {self.kind}" if self.kind != self.family else ""
         return size if self.active else f"{size}, inactive"
 
 
@@ -38,7 +33,6 @@ class Traversal:
     """I starting items, L latents and S steps. Images are in [0, 1], and a table's rows are in their own units."""
 
     title: str
-    kind: LatentKind
     preprocessing: Preprocessing
     items: tuple[str, ...]
     latents: tuple[Swept, ...]
@@ -52,8 +46,9 @@ class Traversal:
     def __repr__(self) -> str:
         return f"Traversal({self.title}: decoded {self.decoded.shape})"
 
-    def value_text(self, value: float) -> str:
-        return code_text(value, self.kind)
+    @property
+    def goes_round(self) -> bool:
+        return all(latent.is_circle for latent in self.latents)
 
     def curves(self) -> np.ndarray:
         """L x S x F: a table's columns along each sweep, averaged over the starting items."""
@@ -79,10 +74,6 @@ class Traversal:
 
     def column_text(self, column: int, value: float) -> str:
         return in_units(value, self.preprocessing.spread[column])
-
-
-def code_text(value: float, kind: LatentKind) -> str:
-    return f"{np.degrees(value):z.0f}\N{DEGREE SIGN}" if kind == "circular" else f"{value:z.2f}"
 
 
 def in_units(value: float, spread: float) -> str:

@@ -2,35 +2,43 @@
 
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from disvae_cli.config import recipes
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.files.hdf5 import open_hdf5
-from disvae_cli.store.hdf5_input import check_version, plain_arrays
-from disvae_cli.store.hdf5_output import new_hdf5
+from disvae_cli.config.training import Config
+from disvae_cli.files.hdf5 import check_version, open_hdf5, plain_arrays
+from disvae_cli.files.hdf5_output import new_hdf5
+from disvae_cli.records.checkpoint import Arrays, Checkpoint, Facts
+from disvae_cli.records.latents import Latent
+from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.store.migrations import from_version_1
 
 FORMAT, VERSION = "disvae checkpoint", 2
-
-
-@dataclass
-class Checkpoint:
-    header: dict[str, Any]  # stored as JSON
-    groups: dict[str, dict[str, np.ndarray]]
-    version: int = VERSION
 
 
 def checksum(array: np.ndarray) -> int:
     return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
+def header_of(checkpoint: Checkpoint) -> dict[str, Any]:
+    return {
+        "config": checkpoint.config.to_dict(),
+        "automatic": sorted(checkpoint.config.automatic),
+        "preprocessing": checkpoint.preprocessing.to_json(),
+        "facts": asdict(checkpoint.facts),
+        "latents": [asdict(latent) for latent in checkpoint.latents],
+    }
+
+
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    arrays = {f"{group}/{name}": a for group, members in checkpoint.groups.items() for name, a in members.items()}
-    header = checkpoint.header | {"checksums": {name: checksum(array) for name, array in arrays.items()}}
+    arrays = {f"{group}/{name}": a for group, members in checkpoint.arrays.items() for name, a in members.items()}
+    header = header_of(checkpoint) | {"checksums": {name: checksum(array) for name, array in arrays.items()}}
     with new_hdf5(path, libver=("v110", "v110")) as (file, _):  # from 1.10 on, HDF5 checksums its own structures
         text = np.array(json.dumps(header, allow_nan=False).encode())
         file.attrs.update(format=np.bytes_(FORMAT), format_version=VERSION, header_checksum=checksum(text))
@@ -74,8 +82,28 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise damaged(path, "HDF5 cannot read it") from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise damaged(path, error) from None
-    groups: dict[str, dict[str, np.ndarray]] = {}
+    groups: dict[str, Arrays] = {}
     for name, array in arrays.items():
         group, _, member = name.partition("/")
         groups.setdefault(group, {})[member] = array
-    return Checkpoint(header, groups, version)
+    try:
+        return _checked(path, *(from_version_1(header, groups) if version == 1 else (header, groups)))
+    except (DisvaeError, KeyError, TypeError, ValueError, AttributeError) as error:
+        raise damaged(path, error) from None
+
+
+def _checked(path: Path, header: dict[str, Any], arrays: dict[str, Arrays]) -> Checkpoint:
+    config = replace(Config.from_stored(header["config"]), automatic=frozenset(header["automatic"]))
+    form, facts = Preprocessing.from_json(header["preprocessing"]), Facts(**header["facts"])
+    latents = tuple(Latent(**latent) for latent in header["latents"])
+    facts.check()
+    recipes.check_size(config, form.shape)
+    if any(getattr(config, name) is None for name in (*recipes.FAST, "likelihood")):
+        raise ValueError("its config is incomplete")
+    if (
+        {arrays["sample"]["mean"].shape[1:], (len(latents),)} != {(config.latents,)}
+        or not arrays["history"]
+        or not arrays["model"]
+    ):
+        raise ValueError("its parts do not fit together")
+    return Checkpoint(path, config, form, facts, latents, arrays)

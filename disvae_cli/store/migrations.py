@@ -1,14 +1,18 @@
 """Brings the checkpoints of earlier format versions to the present one."""
 
+from dataclasses import asdict
 from typing import Any
 
+from disvae_cli.config.methods import METHODS
 from disvae_cli.config.recipes import guess_automatic
-from disvae_cli.config.run import Config
+from disvae_cli.config.training import Config
+from disvae_cli.records.checkpoint import Arrays
+from disvae_cli.records.latents import RING_ROLES, described
 
 ASSUMED_REACH = 4  # standard deviations from a column's mean to its extremes, which version 1 did not record
 
 
-def from_version_1(header: dict[str, Any]) -> dict[str, Any]:
+def from_version_1(header: dict[str, Any], arrays: dict[str, Arrays]) -> tuple[dict[str, Any], dict[str, Arrays]]:
     form = header["preprocessing"]
     scales = list(zip(form["centre"], form["spread"], strict=True))
     form = form | {
@@ -16,5 +20,13 @@ def from_version_1(header: dict[str, Any]) -> dict[str, Any]:
         "least": [centre - ASSUMED_REACH * spread for centre, spread in scales],
         "most": [centre + ASSUMED_REACH * spread for centre, spread in scales],
     }
-    automatic = guess_automatic(Config.from_dict(header["config"]), tuple(form["shape"]))
-    return header | {"preprocessing": form, "automatic": sorted(automatic)}
+    config, roles = Config.from_stored(header["config"]), arrays["model"].get("rings.roles")
+    entry = METHODS.get(config.method)
+    automatic = guess_automatic(config, tuple(form["shape"])) if entry else ()
+    kinds = (
+        [entry.latent if entry else "gaussian"] * config.latents
+        if roles is None
+        else [RING_ROLES[role] for role in roles.argmax(0)]
+    )
+    latents = [asdict(latent) for latent in described(kinds)]
+    return header | {"preprocessing": form, "automatic": sorted(automatic), "latents": latents}, arrays

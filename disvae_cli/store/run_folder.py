@@ -1,5 +1,6 @@
 """The run folder: its files, its lock, and finding the newest."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.training import Config
 from disvae_cli.files.atomic import PARTIAL, check_writable, replacing
 from disvae_cli.files.locks import Taken, exclusive
 from disvae_cli.files.names import CHECKPOINT, CONFIG, LOCK
@@ -53,8 +55,12 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def write_config(folder: Path, settings: dict[str, Any]) -> None:
+def write_config(folder: Path, settings: dict[str, Any], name: str = CONFIG) -> None:
     import yaml
 
-    with replacing(folder / CONFIG) as scratch:
-        scratch.write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), encoding="utf-8")
+    with replacing(folder / name) as scratch, scratch.open("w", encoding="utf-8") as stream:
+        yaml.safe_dump(settings, stream, sort_keys=False, allow_unicode=True)
+
+
+def default_name(config: Config) -> str:
+    return re.sub(r"[^\w.-]+", "-", f"{Path(config.data).stem}-{config.method}").strip("-.")

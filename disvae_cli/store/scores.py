@@ -7,15 +7,14 @@ from typing import Any
 import h5py
 
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.files.hdf5 import open_hdf5
+from disvae_cli.files.hdf5 import check_format, open_hdf5, plain_arrays
+from disvae_cli.files.hdf5_output import new_hdf5
 from disvae_cli.records.scores import Evaluation
-from disvae_cli.store.hdf5_input import check_format, plain_arrays
-from disvae_cli.store.hdf5_output import new_hdf5
 
 SCORES_FILE = "scores.h5"  # its name in a run folder
 FORMAT, VERSION = "disvae-scores", 1
 _NUMBERS, _ARRAYS = ("scores", "spreads"), ("matrices", "per_factor", "per_latent")
-_DETAILS = ("title", "skipped", "factor_names", "settings", "notes", "weights_id")
+_DETAILS = ("title", "skipped", "factor_names", "settings", "notes", "weights_id", "latent_names")
 
 
 def write_scores(path: Path, evaluation: Evaluation) -> None:
@@ -32,8 +31,8 @@ def read_scores(path: Path) -> Evaluation:
         with open_hdf5(path) as file:
             check_format(path, file, FORMAT, VERSION)
             arrays = plain_arrays(file)
-            fields = {name: json.loads(file.attrs[name]) for name in _DETAILS}
-            fields |= {name: tuple(fields[name]) for name in ("factor_names", "notes")}
+            fields = {name: json.loads(file.attrs[name]) for name in _DETAILS if name in file.attrs}
+            fields |= {name: tuple(fields.get(name, ())) for name in ("factor_names", "notes", "latent_names")}
             fields |= {name: _members(file, arrays, name) for name in _ARRAYS}
             fields |= {
                 name: {key: value.item() for key, value in _members(file, arrays, name).items()} for name in _NUMBERS

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.files.atomic import replacing
-from disvae_cli.files.hdf5 import open_hdf5
-from disvae_cli.files.names import SWEEP_CONFIG, SWEEP_FILE
-from disvae_cli.records.sweep import UDR, SweepResult, SweepRun
-from disvae_cli.store.hdf5_input import check_format, plain_arrays
-from disvae_cli.store.hdf5_output import new_hdf5
+from disvae_cli.config.scores import UDR
+from disvae_cli.files.hdf5 import check_format, open_hdf5, plain_arrays
+from disvae_cli.files.hdf5_output import new_hdf5
+from disvae_cli.files.names import SWEEP_FILE
+from disvae_cli.records.sweep import SweepResult, SweepRun
 
 FORMAT, VERSION = "disvae-sweep", 1
 _TEXTS = ("setting", "recipe", "data", "folder", "status", "error")
@@ -35,14 +34,6 @@ def write_sweep(result: SweepResult) -> None:
     with new_hdf5(result.folder / SWEEP_FILE, libver=("v110", "v110")) as (file, _):
         file.attrs.update(format=FORMAT, format_version=VERSION)
         file.update(arrays)
-
-
-def write_sweep_config(folder: Path, options: dict[str, Any]) -> None:
-    import yaml
-
-    with replacing(folder / SWEEP_CONFIG) as scratch:
-        text = yaml.safe_dump(options, sort_keys=False, allow_unicode=True, default_flow_style=None)
-        scratch.write_text(text, encoding="utf-8")
 
 
 def read_sweep(path: Path) -> SweepResult:
@@ -79,3 +70,18 @@ def _run(arrays: dict[str, np.ndarray], row: int) -> SweepRun:
         udr=scores.pop(UDR, None),
         scores=scores,
     )
+
+
+def is_sweep(path: str | Path) -> bool:
+    """Whether a path is a sweep folder, or the sweep file in one."""
+    return _file_of(Path(path)).is_file()
+
+
+def open_sweep(folder: str | Path) -> SweepResult:
+    if not is_sweep(folder):
+        raise DisvaeError(f"{folder} has no {SWEEP_FILE}. Give the --out folder of a sweep.")
+    return read_sweep(_file_of(Path(folder)))
+
+
+def _file_of(path: Path) -> Path:
+    return path if path.name == SWEEP_FILE else path / SWEEP_FILE

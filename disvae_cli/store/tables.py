@@ -11,7 +11,7 @@ from disvae_cli.files.atomic import replacing
 from disvae_cli.records.traversal import Traversal
 
 Column = Iterable[str]
-_FORMULA = re.compile(r"\s*[=+\-@]")
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 
 
 def text_cells(texts: Iterable[str]) -> list[str]:

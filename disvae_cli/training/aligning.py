@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from disvae_cli.alignment.rings import find_rings
+from disvae_cli.alignment.rotation import aligning_rotation
 from disvae_cli.config.errors import notes
 from disvae_cli.core.model import Model
-from disvae_cli.metrics.alignment import aligning_rotation
-from disvae_cli.metrics.rings import find_rings
 from disvae_cli.records.codes import ACTIVE_VARIANCE, Encoded
 from disvae_cli.training.runtime import Runtime
 

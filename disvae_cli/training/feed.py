@@ -1,13 +1,15 @@
 """Brings each step's items and schedule to the device."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from disvae_cli.config.run import Config
+from disvae_cli.config.training import Config
+from disvae_cli.core.batch import Batch
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.training.runtime import Runtime
 from disvae_cli.training.samplers import Sampler
@@ -17,12 +19,6 @@ from disvae_cli.training.schedule import controls
 BLOCK = 64
 # The data moves to a GPU for good if it fills at most this share of the free memory there.
 RESIDENT_SHARE = 0.4
-
-
-class Inputs(NamedTuple):
-    x: Tensor
-    controls: Tensor  # learning rate, progress, warmth
-    shift: Tensor | None
 
 
 class Feed:
@@ -40,22 +36,27 @@ class Feed:
         items = self.runtime.tensor(self.dataset.items[np.ravel(rows)])
         return items.view(*rows.shape, *items.shape[1:])
 
-    def begin(self, step: int) -> Inputs:
-        """Seed the noise of the update numbered `step`, and return its inputs."""
+    def batch(self, draw: Mapping[str, Any]) -> Batch:
+        """A draw, with items in place of its rows."""
+        named = {name: self.runtime.tensor(part) for name, part in draw.items() if name != "rows"}
+        return Batch(named, x=self.items(draw["rows"]))
+
+    def begin(self, step: int) -> Batch:
+        """Seed the noise of the update numbered `step`, and return its batch."""
         block, place = divmod(step, BLOCK)
         if block != self._block:
             self._plan(block)
         self.runtime.seed(self._seeds[place])
-        shift = None if self._shift is None else self._shift[place]
-        return Inputs(self.items(self._rows[place]), self._controls[place], shift)
+        return Batch({name: part[place] for name, part in self._named.items()}, x=self.items(self._rows[place]))
 
     def _plan(self, block: int) -> None:
         rng, size = np.random.default_rng([self.config.seed, block, self.runtime.rank]), self.config.batch_size
-        rows, shift = self.sampler(rng, BLOCK * size)
-        rows = rows.reshape(BLOCK, size, *rows.shape[1:])
-        self._rows = rows if self._resident is None else self.runtime.tensor(rows)
-        self._shift = None if shift is None else self.runtime.tensor(shift.reshape(BLOCK, size, -1))
-        self._controls = self.runtime.tensor(controls(self.config, block * BLOCK + np.arange(BLOCK)))
+        draw = {
+            name: part.reshape(BLOCK, size, *part.shape[1:]) for name, part in self.sampler(rng, BLOCK * size).items()
+        }
+        self._rows = draw.pop("rows") if self._resident is None else self.runtime.tensor(draw.pop("rows"))
+        draw |= controls(self.config, block * BLOCK + np.arange(BLOCK))
+        self._named = {name: self.runtime.tensor(part) for name, part in draw.items()}
         self._block, self._seeds = block, rng.integers(1 << 62, size=BLOCK).tolist()
 
     def _worth_uploading(self) -> bool:

@@ -2,23 +2,34 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import nn
 
+from disvae_cli.config.errors import Progress
+from disvae_cli.core.batch import Batch
 from disvae_cli.core.model import Model
 from disvae_cli.records.codes import Encoded
 from disvae_cli.training.runtime import exact_kernels
-
-Progress = Callable[[int, int], None]
 
 # Input values in one batch: a CPU is fastest while the activations stay in its cache, and a GPU when it is full.
 CPU_VALUES, GPU_VALUES, MOST_ITEMS = 1 << 19, 1 << 24, 8192
 
 
-def batches(model: Model, count: int, progress: Progress | None = None) -> Iterator[slice]:
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """With no dropout, and with batch norms that learn nothing. Each layer then has the mode that it had."""
+    modes = [(layer, layer.training) for layer in module.modules()]
+    module.eval()
+    yield
+    for layer, mode in modes:
+        layer.training = mode
+
+
+def batches(model: Model, count: int, progress: Progress = None) -> Iterator[slice]:
     values = CPU_VALUES if model.head.weight.is_cpu else GPU_VALUES
     size = max(1, min(MOST_ITEMS, values // math.prod(model.shape[:2])))
     for start in range(0, count, size):
@@ -30,7 +41,7 @@ def batches(model: Model, count: int, progress: Progress | None = None) -> Itera
 @torch.inference_mode()
 @exact_kernels()
 def encode_rows(
-    model: Model, fetch: Callable[[np.ndarray], Tensor], rows: np.ndarray, progress: Progress | None = None
+    model: Model, fetch: Callable[[np.ndarray], Batch], rows: np.ndarray, progress: Progress = None
 ) -> Encoded:
     mean = np.empty((len(rows), model.latent.size), np.float32)
     logvar = None if model.latent.kind == "quantised" else np.empty_like(mean)

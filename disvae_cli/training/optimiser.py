@@ -34,25 +34,25 @@ def _rows(weight: Tensor) -> Tensor:
 
 
 def _gradients(parameters: list[nn.Parameter]) -> list[Tensor]:
-    return [parameter.grad for parameter in parameters if parameter.grad is not None]
+    return [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in parameters]
 
 
 class Optimiser:
     def __init__(self, objective: Objective, use_muon: bool) -> None:
-        model = objective.model
-        self.dtype, self.groups = model.dtype, objective.groups()
-        names = {parameter: name for name, parameter in objective.named_parameters()}
-        outer = {model.head.weight, model.decoder.entry.weight, model.decoder.exit.weight}
+        model, names = objective.model, {weight: name for name, weight in objective.named_parameters()}
+        special = {weight for group in objective.groups() for weight in group.parameters}
+        self.dtype, self.groups = model.dtype, [Group([w for w in names if w not in special]), *objective.groups()]
+        outer = {weight for end in (model.head, model.decoder.entry, model.decoder.exit) for weight in end.parameters()}
         self.state: dict[str, Tensor] = {}  # everything that a checkpoint must hold
         self._adam: list[tuple[Group, list[nn.Parameter], list[list[Tensor]]]] = []
         self._muon: list[tuple[Group, list[nn.Parameter], Tensor]] = []
 
         for group in self.groups:
             plain, by_shape = [], defaultdict(list)
-            for weight in group.parameters:
-                shape = (len(weight), weight[0].numel())
-                hidden = names[weight].endswith("weight") and weight not in outer and weight.shape[1] >= NARROWEST
-                if use_muon and group.lr is None and hidden and NARROWEST <= min(shape) <= WIDEST:
+            for weight in filter(lambda weight: weight.requires_grad, group.parameters):
+                shape = (len(weight), weight[0].numel()) if weight.ndim > 1 else (0, 0)
+                hidden = names[weight].endswith("weight") and weight not in outer and NARROWEST <= min(shape) <= WIDEST
+                if use_muon and group.lr is None and hidden and weight.shape[1] >= NARROWEST:
                     by_shape[shape].append(weight)
                 else:
                     plain.append(weight)

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor, distributed, nn
 
 from disvae_cli.config.errors import DisvaeError, notes
-from disvae_cli.core.layers import PLAIN_LAYOUT_DEVICES, cpu_has_bf16
+from disvae_cli.config.methods import NETWORKS
+from disvae_cli.config.training import Config
+from disvae_cli.core.layers import PLAIN_LAYOUT_DEVICES, Conv, Upsample, cpu_has_bf16
 from disvae_cli.core.model import Model
 
 
@@ -27,15 +29,17 @@ class Runtime:
     def precision(self) -> str:
         return "bf16" if self.dtype == torch.bfloat16 else "fp32"
 
-    def suited_to(self, is_table: bool, precision: str | None) -> "Runtime":
-        """A table's small networks gain no speed from bf16, and its values would lose digits."""
-        return replace(self, dtype=torch.float32) if is_table and precision != "bf16" else self
+    def suited_to(self, config: Config, is_table: bool, precision: str | None) -> "Runtime":
+        """A table's small networks gain no speed from bf16, and would lose digits. A plug-in's do not expect it."""
+        is_outside = config.arch in NETWORKS and not NETWORKS[config.arch].is_built_in
+        return replace(self, dtype=torch.float32) if is_outside or (is_table and precision != "bf16") else self
 
     def place(self, module: nn.Module, model: Model) -> None:
         """Move a module, and have the model inside it compute in this precision."""
         module.to(self.device)
-        if self.device.type not in PLAIN_LAYOUT_DEVICES:
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for layer in module.modules():
+            if isinstance(layer, Conv | Upsample) and self.device.type not in PLAIN_LAYOUT_DEVICES:
+                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         model.dtype = self.dtype
 
     def tensor(self, array: np.ndarray) -> Tensor:

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from itertools import combinations, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.config.run import Config
+from disvae_cli.config.training import Config
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.records.factors import Factors
 
@@ -17,11 +16,7 @@ MOST_GROUPINGS, CONTINUOUS_BINS = 20, 10
 OPEN_ARC = 0.9
 
 
-class Draw(NamedTuple):
-    rows: np.ndarray  # n, or n x 2 for pairs
-    shift: np.ndarray | None = None  # n x D
-
-
+Draw = dict[str, np.ndarray]  # "rows" (n, or n x 2 for pairs), and whatever else the batch should hold for each
 Sampler = Callable[[np.random.Generator, int], Draw]
 
 
@@ -31,8 +26,8 @@ def make_sampler(config: Config, dataset: Dataset, rows: np.ndarray) -> Sampler:
     if config.entry.batches == "items":
         return _uniform(rows)
     if config.entry.batches == "shifts":
-        return _shifts(dataset.factors, rows, options["labelled"], config.latents)
-    if options["pairs"] is not None:
+        return _shifts(dataset.factors, rows, options.get("labelled", 1.0), config.latents)
+    if options.get("pairs") is not None:
         from disvae_cli.data.pairs import read_pairs
 
         pairs = read_pairs(Path(options["pairs"]), dataset)
@@ -45,11 +40,11 @@ def make_sampler(config: Config, dataset: Dataset, rows: np.ndarray) -> Sampler:
             f"{config.method} learns from pairs of similar items, and this data has no labels to find them by. "
             "Give a table of id pairs with --pairs, or labels with --factors."
         )
-    return _label_pairs(dataset.factors, rows, options["changes"])
+    return _label_pairs(dataset.factors, rows, options.get("changes", 1))
 
 
 def _uniform(choices: np.ndarray) -> Sampler:
-    return lambda rng, count: Draw(choices[rng.integers(len(choices), size=count)])
+    return lambda rng, count: {"rows": choices[rng.integers(len(choices), size=count)]}
 
 
 def varying(factors: Factors | None) -> list[int]:
@@ -103,7 +98,9 @@ def _label_pairs(factors: Factors, rows: np.ndarray, changes: int) -> Sampler:
 
     def draw(rng: np.random.Generator, count: int) -> Draw:
         counts = rng.multinomial(count, np.divide(weights, sum(weights)))
-        return Draw(rng.permutation(np.concatenate([g.draw(rng, n) for g, n in zip(groupings, counts, strict=True)])))
+        return {
+            "rows": rng.permutation(np.concatenate([g.draw(rng, n) for g, n in zip(groupings, counts, strict=True)]))
+        }
 
     return draw
 
@@ -126,19 +123,24 @@ def _angles(factors: Factors, k: int) -> np.ndarray:
     return 2 * np.pi * OPEN_ARC * (values - low) / (high - low)
 
 
-def shifted_pairs(config: Config, factors: Factors | None, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row with its neighbour, and the angles between them, for measuring. A run without labels knows none."""
+def plain_draw(config: Config, factors: Factors | None, rows: np.ndarray) -> Draw:
+    """The given rows, for measuring. A pair is one item twice or, where its shift matters, two neighbours."""
+    if config.entry.batches != "shifts":
+        return {"rows": rows if config.entry.batches == "items" else np.stack([rows, rows], 1)}
     pairs = np.stack([rows, np.roll(rows, 1)], 1)
-    if factors is None or not config.method_options["labelled"]:
-        return pairs, np.full((len(rows), config.latents), np.nan, np.float32)
+    if factors is None or not config.method_options.get("labelled", 1):
+        return {"rows": pairs, "shift": np.full((len(rows), config.latents), np.nan, np.float32)}
     angles = np.stack([_angles(factors, k)[pairs] for k in varying(factors)], -1)
-    return pairs, (angles[:, 1] - angles[:, 0]).astype(np.float32)
+    return {"rows": pairs, "shift": (angles[:, 1] - angles[:, 0]).astype(np.float32)}
 
 
 def _shifts(factors: Factors | None, rows: np.ndarray, labelled: float, latents: int) -> Sampler:
     """Random pairs, with the angles between them where both are among the labelled items."""
     if not labelled:
-        return lambda rng, count: Draw(rng.choice(rows, (count, 2)), np.full((count, latents), np.nan, np.float32))
+        return lambda rng, count: {
+            "rows": rng.choice(rows, (count, 2)),
+            "shift": np.full((count, latents), np.nan, np.float32),
+        }
     columns = varying(factors)
     if factors is None or not columns:
         raise DisvaeError(
@@ -157,6 +159,6 @@ def _shifts(factors: Factors | None, rows: np.ndarray, labelled: float, latents:
     def draw(rng: np.random.Generator, count: int) -> Draw:
         is_known = rng.random((count, 1)) < share
         pairs = np.where(is_known, rng.choice(known, (count, 2)), rng.choice(rows, (count, 2)))
-        return Draw(pairs, np.where(is_known, angles[pairs[:, 1]] - angles[pairs[:, 0]], np.nan))
+        return {"rows": pairs, "shift": np.where(is_known, angles[pairs[:, 1]] - angles[pairs[:, 0]], np.nan)}
 
     return draw

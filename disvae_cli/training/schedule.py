@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from disvae_cli.config.run import Config
+from disvae_cli.config.training import Config
 
 LR_RISE_STEPS, LR_FALL_SHARE = 100, 0.3
 # Alignment ends here, so that the model has time to settle on its last axes.
@@ -11,8 +11,8 @@ LAST_ALIGNMENT = 0.9
 FIRST_CUT, LAST_CUT = 0.25, 0.7
 
 
-def controls(config: Config, steps: np.ndarray) -> np.ndarray:
-    """For updates numbered from 0: a row of learning rate, progress and warmth."""
+def controls(config: Config, steps: np.ndarray) -> dict[str, np.ndarray]:
+    """For updates numbered from 0."""
     progress = steps / config.steps
     lr, warmth = np.full(len(steps), config.lr), np.ones(len(steps))
     if config.lr_schedule == "trapezoid":
@@ -20,7 +20,7 @@ def controls(config: Config, steps: np.ndarray) -> np.ndarray:
         lr *= np.minimum(1, np.minimum(rise, (1 - progress) / LR_FALL_SHARE))
     if full_at := int(config.warm_up * config.steps):
         warmth = np.clip(2 * steps / full_at - 1, 0, 1)  # off for the first half of the warm-up, then rising
-    return np.stack([lr, progress, warmth], 1).astype(np.float32)
+    return {"lr": lr.astype(np.float32), "progress": progress.astype(np.float32), "warmth": warmth.astype(np.float32)}
 
 
 def alignment_steps(config: Config) -> set[int]:

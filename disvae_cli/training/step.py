@@ -6,30 +6,27 @@ import torch
 from torch import Tensor, nn
 
 from disvae_cli.config.errors import notes
-from disvae_cli.core.objective import Batch, Objective
-from disvae_cli.training.feed import Inputs
+from disvae_cli.core.batch import Batch
+from disvae_cli.core.objective import Objective
 from disvae_cli.training.optimiser import Optimiser
 from disvae_cli.training.runtime import Runtime
 
-Step = Callable[[Inputs], Tensor]  # returns the numbers that `Objective.logged` names
+Step = Callable[[Batch], Tensor]  # returns the numbers that `Objective.logged` names
 
 
 def eager_step(module: nn.Module, optimiser: Optimiser) -> Step:
-    def step(inputs: Inputs) -> Tensor:
-        lr, progress, warmth = inputs.controls.unbind()
-        loss, logged = module(Batch(inputs.x, progress, warmth, inputs.shift))
+    def step(batch: Batch) -> Tensor:
+        loss, logged = module(batch)
         loss.backward()
-        optimiser.step(lr)
+        optimiser.step(batch.lr)
         return logged
 
     return step
 
 
-def graphed_step(step: Step, example: Inputs, state: Iterable[Tensor]) -> Step:
+def graphed_step(step: Step, example: Batch, state: Iterable[Tensor]) -> Step:
     """Capture `step`. The trial runs that capture needs leave no mark on `state`."""
-    fixed = Inputs(
-        example.x.clone(), example.controls.clone(), None if example.shift is None else example.shift.clone()
-    )
+    fixed = Batch({name: tensor.clone() for name, tensor in example.items()})
     before = [(tensor, tensor.clone()) for tensor in state]
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
@@ -41,19 +38,18 @@ def graphed_step(step: Step, example: Inputs, state: Iterable[Tensor]) -> Step:
     for tensor, saved in before:
         tensor.copy_(saved)
 
-    def replay(inputs: Inputs) -> Tensor:
-        for target, source in zip(fixed, inputs, strict=True):
-            if target is not None and source is not None:
-                target.copy_(source)
+    def replay(batch: Batch) -> Tensor:
+        for name, tensor in batch.items():
+            fixed[name].copy_(tensor)
         graph.replay()
         return logged.clone()
 
     return replay
 
 
-def make_step(objective: Objective, optimiser: Optimiser, runtime: Runtime, example: Inputs, graph: bool) -> Step:
+def make_step(objective: Objective, optimiser: Optimiser, runtime: Runtime, example: Batch, graph: bool) -> Step:
     if graph and (runtime.device.type != "cuda" or runtime.world_size > 1):
-        notes.warning("--cuda-graph needs one process on a CUDA device, so this sitting does without it.")
+        notes.warning("--cuda-graph needs one process on a CUDA device, so this session does without it.")
     if runtime.world_size > 1:
         return eager_step(nn.parallel.DistributedDataParallel(objective, broadcast_buffers=False), optimiser)
     step = eager_step(objective, optimiser)

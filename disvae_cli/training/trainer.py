@@ -1,32 +1,32 @@
 """The one training loop, and the state that lets it stop and continue bit for bit."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from disvae_cli.config.errors import JobError
-from disvae_cli.config.run import Config
-from disvae_cli.core.objective import Batch, build_objective
+from disvae_cli.config.training import Config
+from disvae_cli.core.batch import Batch
+from disvae_cli.core.objective import build_objective
 from disvae_cli.data.dataset import Dataset
+from disvae_cli.records.checkpoint import Arrays
 from disvae_cli.records.codes import Encoded
 from disvae_cli.training.aligning import align_model
 from disvae_cli.training.feed import Feed
 from disvae_cli.training.history import History, by_name
-from disvae_cli.training.inference import encode_rows
+from disvae_cli.training.inference import encode_rows, evaluating
 from disvae_cli.training.optimiser import Optimiser
 from disvae_cli.training.runtime import Runtime
-from disvae_cli.training.samplers import make_sampler, shifted_pairs
+from disvae_cli.training.samplers import make_sampler, plain_draw
 from disvae_cli.training.schedule import alignment_steps, cuts_rings
 from disvae_cli.training.step import make_step
 
 # How many items stand for the data when aligning and reporting: fewer of them if they are large.
 SAMPLE_ITEMS, SAMPLE_VALUES, FEWEST_SAMPLE_ITEMS = 2048, 1 << 25, 256
 HOLDOUT_POINTS = 20
-
-Arrays = Mapping[str, np.ndarray]
 
 
 class Trainer:
@@ -38,7 +38,7 @@ class Trainer:
         self._sample_size = max(FEWEST_SAMPLE_ITEMS, min(SAMPLE_ITEMS, SAMPLE_VALUES // math.prod(shape)))
         self.sample_rows, self._held = self._sample(rows), self._sample(held)
         self._rows, self._feed = rows, Feed(config, dataset, make_sampler(config, dataset, rows), runtime)
-        self.objective = build_objective(config, shape, len(rows))
+        self.objective = build_objective(config, dataset.preprocessing, len(rows))
         self.model = self.objective.model
         runtime.place(self.objective, self.model)
         if config.recipe == "fast":
@@ -86,21 +86,19 @@ class Trainer:
                 return
 
     def encode(self, rows: np.ndarray) -> Encoded:
-        return encode_rows(self.model, self._feed.items, rows)
+        with evaluating(self.model):
+            return encode_rows(self.model, lambda part: self._feed.batch({"rows": part}), rows)
 
     @torch.no_grad()
     def measure(self, rows: np.ndarray) -> dict[str, float]:
-        """The final objective's terms on the given items. Unless it needs their shifts, a pair is one item twice."""
+        """The final objective's terms on the given items."""
         self.runtime.seed(self.config.seed)
         one, total = torch.ones((), device=self.runtime.device), 0
         rows = np.resize(rows, max(len(rows), self.config.entry.smallest_batch))
-        for part in np.array_split(rows, max(1, len(rows) // self.config.batch_size)):
-            views = part if self.config.entry.batches == "items" else np.stack([part, part], 1)
-            shift = None
-            if self.config.entry.batches == "shifts":
-                views, angles = shifted_pairs(self.config, self._feed.dataset.factors, part)
-                shift = self.runtime.tensor(angles)
-            total += self.objective(Batch(self._feed.items(views), one, one, shift))[1] * (len(part) / len(rows))
+        with evaluating(self.objective):
+            for part in np.array_split(rows, max(1, len(rows) // self.config.batch_size)):
+                batch = self._feed.batch(plain_draw(self.config, self._feed.dataset.factors, part))
+                total += self.objective(Batch(batch, progress=one, warmth=one))[1] * (len(part) / len(rows))
         named = by_name(self.objective.logged, torch.as_tensor(total).cpu().numpy())
         return {name: float(value) for name, value in named.items() if not value.ndim}
 

@@ -1,1 +1,1 @@
-"""The architectures. Each is a function from (item shape, encoder outputs, decoder inputs) to its `Networks`."""
+"""The architectures. Each is a function from `Shapes` to its `Networks`."""

@@ -10,18 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from disvae_cli.core.layers import Conv, Precise, Stack, tiles_to_pixels
-from disvae_cli.core.networks.parts import (
-    Decoder,
-    FlattenCells,
-    Grid,
-    Networks,
-    Planes,
-    Shape,
-    activated,
-    dense,
-    halvings_to,
-    relu,
-)
+from disvae_cli.core.networks import parts
+from disvae_cli.core.networks.parts import Decoder, Grid, Networks, Shapes
 
 GRID_SIDE, WIDTH, DEPTH = 8, 128, 3
 ENCODER_CHANNELS, ENCODER_WIDTH = 32, 128
@@ -34,7 +24,7 @@ class BroadcastDecoder(Decoder):
         self.grid = grid
         self.entry = Precise(width, WIDTH)
         self.place = Precise(2, WIDTH, bias=False)
-        self.paint = nn.Sequential(*activated([Conv(WIDTH, WIDTH, 1) for _ in range(DEPTH - 1)]))
+        self.paint = nn.Sequential(*parts.activated([Conv(WIDTH, WIDTH, 1) for _ in range(DEPTH - 1)]))
         self.exit = Conv(WIDTH, grid.stride**2 * grid.channels, 1)
         rows, columns = (
             (2 * torch.arange(count) + 1 - count) / max(grid.rows, grid.columns) for count in (grid.rows, grid.columns)
@@ -47,16 +37,16 @@ class BroadcastDecoder(Decoder):
         return self.grid.crop(tiles_to_pixels(self.exit(self.paint(cells.permute(0, 3, 1, 2))), self.grid.stride))
 
 
-def broadcast(shape: Shape, in_width: int, out_width: int) -> Networks:
-    halvings = min(halvings_to(GRID_SIDE, shape), MOST_HALVINGS)
-    grid, patch = Grid(shape, halvings + 1), 2 ** (halvings - 1)
+def broadcast(shapes: Shapes) -> Networks:
+    halvings = min(parts.halvings_to(GRID_SIDE, shapes.inputs), MOST_HALVINGS)
+    grid, patch = Grid(shapes.inputs, halvings + 1), 2 ** (halvings - 1)
     encoder = Stack(
-        Planes(grid),
+        parts.Planes(grid),
         Conv(grid.channels, ENCODER_CHANNELS, patch, patch),
-        relu(),
-        *activated([Conv(*pair, 4, 2, 1) for pair in pairwise([ENCODER_CHANNELS] * 3)]),
-        FlattenCells(),
-        *dense([ENCODER_CHANNELS * grid.cells, ENCODER_WIDTH, ENCODER_WIDTH]),
-        Precise(ENCODER_WIDTH, in_width),
+        parts.relu(),
+        *parts.activated([Conv(*pair, 4, 2, 1) for pair in pairwise([ENCODER_CHANNELS] * 3)]),
+        parts.FlattenCells(),
+        *parts.dense([ENCODER_CHANNELS * grid.cells, ENCODER_WIDTH, ENCODER_WIDTH]),
+        Precise(ENCODER_WIDTH, shapes.head),
     )
-    return Networks(encoder, BroadcastDecoder(Grid(shape, halvings), out_width))
+    return Networks(encoder, BroadcastDecoder(Grid(shapes.inputs, halvings), shapes.code))

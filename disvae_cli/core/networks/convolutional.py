@@ -9,18 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from disvae_cli.core.layers import Conv, Precise, Stack, Upsample
-from disvae_cli.core.networks.parts import (
-    Decoder,
-    FlattenCells,
-    Grid,
-    Networks,
-    Planes,
-    Shape,
-    activated,
-    dense,
-    halvings_to,
-    relu,
-)
+from disvae_cli.core.networks import parts
+from disvae_cli.core.networks.parts import Decoder, Grid, Networks, Shapes
 
 
 class UpsamplingDecoder(Decoder):
@@ -28,8 +18,8 @@ class UpsamplingDecoder(Decoder):
         super().__init__()
         self.grid = grid
         self.entry = Precise(width, hidden[0])
-        self.dense = nn.Sequential(relu(), *dense([*hidden, channels[0] * grid.cells]))
-        self.upsample = nn.Sequential(*activated([Upsample(*pair) for pair in pairwise(channels)]))
+        self.dense = nn.Sequential(parts.relu(), *parts.dense([*hidden, channels[0] * grid.cells]))
+        self.upsample = nn.Sequential(*parts.activated([Upsample(*pair) for pair in pairwise(channels)]))
         self.exit = Upsample(channels[-1], grid.channels)
 
     def forward(self, z: Tensor, dtype: torch.dtype) -> Tensor:
@@ -37,22 +27,22 @@ class UpsamplingDecoder(Decoder):
         return self.grid.crop(self.exit(self.upsample(cells.permute(0, 3, 1, 2))).permute(0, 2, 3, 1))
 
 
-def _build(shape: Shape, in_width: int, out_width: int, inner: list[int], hidden: list[int]) -> Networks:
-    halvings = halvings_to(4, shape)
-    grid, channels = Grid(shape, halvings), ([32] * halvings + inner)[-halvings:]
+def _build(shapes: Shapes, inner: list[int], hidden: list[int]) -> Networks:
+    halvings = parts.halvings_to(4, shapes.inputs)
+    grid, channels = Grid(shapes.inputs, halvings), ([32] * halvings + inner)[-halvings:]
     encoder = Stack(
-        Planes(grid),
-        *activated([Conv(*pair, 4, 2, 1) for pair in pairwise([grid.channels, *channels])]),
-        FlattenCells(),
-        *dense([channels[-1] * grid.cells, *hidden]),
-        Precise(hidden[-1], in_width),
+        parts.Planes(grid),
+        *parts.activated([Conv(*pair, 4, 2, 1) for pair in pairwise([grid.channels, *channels])]),
+        parts.FlattenCells(),
+        *parts.dense([channels[-1] * grid.cells, *hidden]),
+        Precise(hidden[-1], shapes.head),
     )
-    return Networks(encoder, UpsamplingDecoder(grid, out_width, hidden, channels[::-1]))
+    return Networks(encoder, UpsamplingDecoder(grid, shapes.code, hidden, channels[::-1]))
 
 
-def burgess(shape: Shape, in_width: int, out_width: int) -> Networks:
-    return _build(shape, in_width, out_width, inner=[], hidden=[256, 256])
+def burgess(shapes: Shapes) -> Networks:
+    return _build(shapes, inner=[], hidden=[256, 256])
 
 
-def locatello(shape: Shape, in_width: int, out_width: int) -> Networks:
-    return _build(shape, in_width, out_width, inner=[64, 64], hidden=[256])
+def locatello(shapes: Shapes) -> Networks:
+    return _build(shapes, inner=[64, 64], hidden=[256])

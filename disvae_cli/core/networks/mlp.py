@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from disvae_cli.core.layers import Linear, Precise
-from disvae_cli.core.networks.parts import Decoder, Networks, Shape, dense
+from disvae_cli.core.networks.parts import Decoder, Networks, Shape, Shapes, dense
 
 IMAGE_WIDTH, TABLE_WIDTH = 1200, 128
 
@@ -23,10 +23,10 @@ class DenseDecoder(Decoder):
         return self.exit(self.dense(self.entry(z).to(dtype))).unflatten(1, self.shape)
 
 
-def mlp(shape: Shape, in_width: int, out_width: int) -> Networks:
-    if len(shape) == 1:
-        width, decoder = TABLE_WIDTH, DenseDecoder(shape, out_width, [TABLE_WIDTH] * 2, nn.ReLU)
+def mlp(shapes: Shapes) -> Networks:
+    if len(shapes.inputs) == 1:
+        width, decoder = TABLE_WIDTH, DenseDecoder(shapes.outputs, shapes.code, [TABLE_WIDTH] * 2, nn.ReLU)
     else:
-        width, decoder = IMAGE_WIDTH, DenseDecoder(shape, out_width, [IMAGE_WIDTH] * 3, nn.Tanh)
-    encoder = nn.Sequential(nn.Flatten(), *dense([math.prod(shape), width, width]), Precise(width, in_width))
+        width, decoder = IMAGE_WIDTH, DenseDecoder(shapes.outputs, shapes.code, [IMAGE_WIDTH] * 3, nn.Tanh)
+    encoder = nn.Sequential(nn.Flatten(), *dense([math.prod(shapes.inputs), width, width]), Precise(width, shapes.head))
     return Networks(encoder, decoder)

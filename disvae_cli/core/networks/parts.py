@@ -20,7 +20,16 @@ class Decoder(nn.Module):
     """
 
     entry: nn.Linear
-    exit: nn.Linear | nn.Conv2d | nn.ConvTranspose2d
+    exit: nn.Module
+
+
+class Shapes(NamedTuple):
+    """What an architecture is built for."""
+
+    inputs: Shape  # (H, W, C) or (F,)
+    head: int  # how many numbers the encoder gives
+    code: int  # how many the decoder takes
+    outputs: Shape
 
 
 class Networks(NamedTuple):

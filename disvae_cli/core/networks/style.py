@@ -5,17 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from disvae_cli.core.layers import Conv, Linear, Precise, Upsample
-from disvae_cli.core.networks.parts import (
-    Decoder,
-    FlattenCells,
-    Grid,
-    Networks,
-    Planes,
-    Shape,
-    dense,
-    halvings_to,
-    relu,
-)
+from disvae_cli.core.networks import parts
+from disvae_cli.core.networks.parts import Decoder, Grid, Networks, Shapes
 
 STYLE_WIDTH, SLOPE = 256, 0.2
 
@@ -42,7 +33,7 @@ class StyleDecoder(Decoder):
         super().__init__()
         self.grid = grid
         self.entry = Precise(width, STYLE_WIDTH)
-        self.dense = nn.Sequential(relu(), *dense([STYLE_WIDTH] * 2))
+        self.dense = nn.Sequential(parts.relu(), *parts.dense([STYLE_WIDTH] * 2))
         self.start = nn.Parameter(torch.full((1, channels[0], grid.rows, grid.columns), 0.1))
         # At stride 1, the paper's transposed convolutions are ordinary ones.
         self.layers = nn.ModuleList(
@@ -59,12 +50,12 @@ class StyleDecoder(Decoder):
         return self.grid.crop(self.exit(x).permute(0, 2, 3, 1))
 
 
-def style(shape: Shape, in_width: int, out_width: int) -> Networks:
-    halvings = halvings_to(4, shape)
-    grid, channels = Grid(shape, halvings), [min(32 << stage, 256) for stage in range(halvings)]
-    layers: list[nn.Module] = [Planes(grid)]
+def style(shapes: Shapes) -> Networks:
+    halvings = parts.halvings_to(4, shapes.inputs)
+    grid, channels = Grid(shapes.inputs, halvings), [min(32 << stage, 256) for stage in range(halvings)]
+    layers: list[nn.Module] = [parts.Planes(grid)]
     for before, here in zip([grid.channels, *channels], channels, strict=False):
         for inputs, kernel, stride in ((before, 3, 1), (here, 3, 1), (here, 4, 2)):
             layers += [Conv(inputs, here, kernel, stride, 1, bias=False), InstanceNorm(), nn.LeakyReLU(SLOPE)]
-    layers += [FlattenCells(), *dense([channels[-1] * grid.cells, 256, 256]), Precise(256, in_width)]
-    return Networks(nn.Sequential(*layers), StyleDecoder(grid, out_width, channels[::-1]))
+    layers += [parts.FlattenCells(), *parts.dense([channels[-1] * grid.cells, 256, 256]), Precise(256, shapes.head)]
+    return Networks(nn.Sequential(*layers), StyleDecoder(grid, shapes.code, channels[::-1]))

@@ -2,9 +2,9 @@
 
 import torch
 
-from disvae_cli.core.latents import Gaussian, GaussianPosterior
-from disvae_cli.core.model import Model, Spec
-from disvae_cli.core.objective import Batch, Loss, Objective
+from disvae_cli.core.latents import GaussianPosterior
+from disvae_cli.core.model import Spec
+from disvae_cli.core.objective import Forward, Loss, Objective
 
 
 def merge_shared(posterior: GaussianPosterior, product: bool) -> GaussianPosterior:
@@ -26,11 +26,11 @@ def merge_shared(posterior: GaussianPosterior, product: bool) -> GaussianPosteri
 
 class AdaVAE(Objective):
     def __init__(self, spec: Spec, product: bool, beta: float) -> None:
-        super().__init__()
-        self.model, self.product, self.beta = Model(spec, Gaussian(spec.latents)), product, beta
+        super().__init__(spec)
+        self.product, self.beta = product, beta
 
-    def loss(self, batch: Batch) -> Loss:
-        posterior = merge_shared(self.model.posterior(batch.x), self.product)
-        reconstruction = self.model.reconstruction(posterior.sample(), batch.x).mean()
-        kl = posterior.kl().mean((0, 1))
-        return Loss({"reconstruction": (1, reconstruction), "kl": (batch.warmed(self.beta, 1), kl.sum())}, kl)
+    def loss(self, forward: Forward) -> Loss:
+        forward.posterior = merge_shared(forward.posterior, self.product)
+        return Loss(
+            {"reconstruction": (1, forward.reconstruction), "kl": (forward.warmed(self.beta, 1), forward.kl.sum())}
+        )

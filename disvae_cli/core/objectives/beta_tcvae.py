@@ -9,9 +9,9 @@ import math
 import torch
 from torch import Tensor
 
-from disvae_cli.core.latents import Gaussian, GaussianPosterior, log_normal
-from disvae_cli.core.model import Model, Spec
-from disvae_cli.core.objective import Batch, Loss, Objective, Terms
+from disvae_cli.core.latents import GaussianPosterior, log_normal
+from disvae_cli.core.model import Spec
+from disvae_cli.core.objective import Forward, Loss, Objective, Terms
 
 
 def kl_split(z: Tensor, posterior: GaussianPosterior, items: int) -> Tensor:
@@ -35,18 +35,15 @@ def kl_split(z: Tensor, posterior: GaussianPosterior, items: int) -> Tensor:
 
 class BetaTCVAE(Objective):
     def __init__(self, spec: Spec, beta: float) -> None:
-        super().__init__()
-        self.model, self.beta, self.items = Model(spec, Gaussian(spec.latents)), beta, spec.items
+        super().__init__(spec)
+        self.beta, self.items = beta, spec.items
 
-    def loss(self, batch: Batch) -> Loss:
-        posterior = self.model.posterior(batch.x)
-        z = posterior.sample()
-        information, correlation, dimension_kl = kl_split(z, posterior, self.items)
+    def loss(self, forward: Forward) -> Loss:
+        information, correlation, dimension_kl = kl_split(forward.sample, forward.posterior, self.items)
         terms: Terms = {
-            "reconstruction": (1, self.model.reconstruction(z, batch.x).mean()),
+            "reconstruction": (1, forward.reconstruction),
             "mutual_information": (1, information),
-            "total_correlation": (batch.warmed(self.beta, 1), correlation),
+            "total_correlation": (forward.warmed(self.beta, 1), correlation),
             "dimension_wise_kl": (1, dimension_kl),
         }
-        kl = posterior.kl().mean(0)
-        return Loss(terms, kl, {"kl": kl.sum()})
+        return Loss(terms, {"kl": forward.kl.sum()})

@@ -1,17 +1,15 @@
 """VAE (Kingma and Welling, 2014) and beta-VAE (Higgins et al., 2017): reconstruction + beta KL."""
 
-from disvae_cli.core.latents import Gaussian
-from disvae_cli.core.model import Model, Spec
-from disvae_cli.core.objective import Batch, Loss, Objective
+from disvae_cli.core.model import Spec
+from disvae_cli.core.objective import Forward, Loss, Objective
 
 
 class BetaVAE(Objective):
     def __init__(self, spec: Spec, beta: float) -> None:
-        super().__init__()
-        self.model, self.beta = Model(spec, Gaussian(spec.latents)), beta
+        super().__init__(spec)
+        self.beta = beta
 
-    def loss(self, batch: Batch) -> Loss:
-        posterior = self.model.posterior(batch.x)
-        reconstruction = self.model.reconstruction(posterior.sample(), batch.x).mean()
-        kl = posterior.kl().mean(0)
-        return Loss({"reconstruction": (1, reconstruction), "kl": (batch.warmed(self.beta, 1), kl.sum())}, kl)
+    def loss(self, forward: Forward) -> Loss:
+        return Loss(
+            {"reconstruction": (1, forward.reconstruction), "kl": (forward.warmed(self.beta, 1), forward.kl.sum())}
+        )

@@ -9,10 +9,9 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional
 
-from disvae_cli.core.latents import Gaussian
 from disvae_cli.core.layers import Linear, Precise, glorot
-from disvae_cli.core.model import Model, Spec
-from disvae_cli.core.objective import Batch, Group, Loss, Objective, Terms
+from disvae_cli.core.model import Spec
+from disvae_cli.core.objective import Forward, Group, Loss, Objective, Terms
 
 WIDTH, DEPTH = 1000, 6
 
@@ -24,28 +23,25 @@ def permute_latents(z: Tensor) -> Tensor:
 
 class FactorVAE(Objective):
     def __init__(self, spec: Spec, gamma: float) -> None:
-        super().__init__()
-        self.model, self.gamma = Model(spec, Gaussian(spec.latents)), gamma
-        widths = [spec.latents] + [WIDTH] * (DEPTH - 1)
+        super().__init__(spec)
+        self.gamma = gamma
+        widths = [spec.config.latents] + [WIDTH] * (DEPTH - 1)
         hidden = [layer for width in widths for layer in (Linear(width, WIDTH), nn.LeakyReLU(0.2))]
         self.discriminator = nn.Sequential(*hidden, Precise(WIDTH, 2)).apply(glorot)  # logits: joint, permuted
 
     def groups(self) -> list[Group]:
-        critic = Group(list(self.discriminator.parameters()), lr=1e-4, betas=(0.5, 0.9))
-        return [Group(list(self.model.parameters())), critic]
+        return [Group(list(self.discriminator.parameters()), lr=1e-4, betas=(0.5, 0.9))]
 
-    def loss(self, batch: Batch) -> Loss:
-        posterior = self.model.posterior(batch.x)
-        z = posterior.sample()
-        kl = posterior.kl().mean(0)
+    def loss(self, forward: Forward) -> Loss:
+        z, kl = forward.sample, forward.kl
         correlation, discriminator_loss = self.contest(z)
         terms: Terms = {
-            "reconstruction": (1, self.model.reconstruction(z, batch.x).mean()),
+            "reconstruction": (1, forward.reconstruction),
             "kl": (1, kl.sum()),
-            "total_correlation_estimate": (batch.warmed(self.gamma), correlation),
+            "total_correlation_estimate": (forward.warmed(self.gamma), correlation),
             "discriminator": (1, discriminator_loss),
         }
-        return Loss(terms, kl)
+        return Loss(terms)
 
     def contest(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """The total correlation, which trains only the encoder, and the loss that trains only the discriminator."""

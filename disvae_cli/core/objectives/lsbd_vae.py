@@ -6,28 +6,26 @@ two items of an ordinary diffusion VAE.
 
 import torch
 
-from disvae_cli.core.latents import Circular, turn, unit
-from disvae_cli.core.model import Model, Spec
-from disvae_cli.core.objective import Batch, Loss, Objective, Terms
+from disvae_cli.core.latents import turn, unit
+from disvae_cli.core.model import Spec
+from disvae_cli.core.objective import Forward, Loss, Objective, Terms
 
 
 class LsbdVAE(Objective):
     def __init__(self, spec: Spec, equivariance: float) -> None:
-        super().__init__()
-        self.model, self.equivariance = Model(spec, Circular(spec.latents)), equivariance
+        super().__init__(spec)
+        self.equivariance = equivariance
 
-    def loss(self, batch: Batch) -> Loss:
-        assert batch.shift is not None
-        posterior = self.model.posterior(batch.x)
-        z = posterior.sample().unflatten(-1, (-1, 2))  # B x 2 views x D x 2
+    def loss(self, forward: Forward) -> Loss:
+        batch, z = forward.batch, forward.sample.unflatten(-1, (-1, 2))  # B x 2 views x D x 2
         known = ~batch.shift.isnan()[:, None, :, None]
         angles = torch.stack([torch.zeros_like(batch.shift), batch.shift.nan_to_num()], 1)
         agreed = turn(unit(turn(z, -angles).sum(1, keepdim=True)), angles)
         target = torch.where(known, agreed, z)
-        kl = posterior.kl().mean((0, 1))
+        kl, forward.sample = forward.kl, target.flatten(-2)
         terms: Terms = {
-            "reconstruction": (1, self.model.reconstruction(target.flatten(-2), batch.x).mean()),
+            "reconstruction": (1, forward.reconstruction),
             "kl": (1, kl.sum()),
-            "equivariance": (batch.warmed(self.equivariance), (z - target).square().sum((1, 2, 3)).mean()),
+            "equivariance": (forward.warmed(self.equivariance), (z - target).square().sum((1, 2, 3)).mean()),
         }
-        return Loss(terms, kl)
+        return Loss(terms)

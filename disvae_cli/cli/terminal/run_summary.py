@@ -1,0 +1,60 @@
+"""The tables that describe a run, after `train` and for `info`."""
+
+from typing import TYPE_CHECKING
+
+from rich.table import Table
+
+from disvae_cli.cli.terminal import display
+from disvae_cli.config.methods import METHODS
+
+if TYPE_CHECKING:
+    from disvae_cli.runs.run import Run
+
+BAR_WIDTH = 30
+_ROLES = {"angle": "  a ring's angle: its ends meet", "radius": "  a ring's radius"}
+
+
+def show(run: "Run") -> None:
+    config, facts, summary = run.config, run.facts, run.summary()
+    display.result(f"{summary['run']}: {run.title}", "bold")
+    about = display.table("", "")
+    unfinished = "" if summary["finished"] else f" of {config.steps:,} (unfinished)"
+    processes = f" x {facts.world_size} processes" if facts.world_size > 1 else ""
+    rows = {
+        "method": config.entry.summary if config.method in METHODS else "From a plug-in that is not loaded.",
+        "data": f"{config.data}\n{facts.items:,} items, {run.preprocessing.describe()}",
+        "model": f"{config.arch}, {config.latents} latents, {summary['parameters']:,} weights, {config.likelihood}",
+        "steps": f"{run.step:,}{unfinished}, batch {config.batch_size}{processes}, seed {config.seed}",
+        "optimiser": f"{config.optimiser}, lr {config.lr:g}, {config.lr_schedule}",
+        "recipe": f"{config.recipe}: warm-up {config.warm_up:g}, "
+        f"alignments {config.alignments}" + (f", rings {config.rings}" if config.alignments else ""),
+        "time": f"{facts.seconds:.1f} s on {facts.device} {facts.precision}, "
+        f"{summary['steps_per_second']:.0f} steps a second",
+    }
+    for name, text in rows.items():
+        about.add_row(name, display.plain(text))
+    display.out.print(about, *([_terms(facts.terms, summary["holdout"])] if facts.terms else []), _latents(run))
+
+
+def _terms(terms: dict[str, float], holdout: dict[str, float] | None) -> Table:
+    table = display.table("Nats per item", ">weight", ">training", *([">held out"] if holdout else []))
+    for name in terms:
+        if not name.endswith(("_weight", "_weighted")):
+            weight = terms.get(f"{name}_weight")
+            values = [f"{source[name]:,.2f}" for source in (terms, holdout) if source]
+            label = display.plain(name.replace("_", " ").replace("kl", "KL"))
+            table.add_row(label, "" if weight is None else f"{weight:g}", *values, style="bold" * (name == "loss"))
+    return table
+
+
+def _latents(run: "Run") -> Table:
+    sample = run.sample
+    kl, active = sample.kl(), sample.active()
+    sizes = sample.variance() if kl is None else kl
+    table = display.table("Latent", ">variance" if kl is None else ">KL", "")
+    block = "#" if display.out.options.ascii_only else "\N{FULL BLOCK}"
+    for latent in sample.order():
+        bar = block * max(1, round(BAR_WIDTH * sizes[latent] / sizes.max())) if active[latent] else "inactive"
+        bar += _ROLES.get(sample.latents[latent].kind, "")
+        table.add_row(f"z{latent}", f"{sizes[latent]:.2f}", bar, style=None if active[latent] else "dim")
+    return table

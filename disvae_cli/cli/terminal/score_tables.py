@@ -1,0 +1,124 @@
+"""An evaluation in the terminal."""
+
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from disvae_cli.cli.terminal.display import out, plain, result, table
+from disvae_cli.config.scores import GROUPS, score_of, score_text
+
+if TYPE_CHECKING:
+    from disvae_cli.records.scores import Evaluation
+
+_PER_FACTOR = {
+    "mig": "MIG",
+    "sap": "SAP",
+    "dci_completeness": "DCI compl.",
+    "dci_informativeness": "DCI inform.",
+    "factor": "Factor",
+}
+_NAME_WIDTH, _CELL_WIDTH = 18, 5
+# Backgrounds from the 256-colour palette, dark to bright, each with a text colour that shows on it.
+_HEAT = [
+    f"{'white' if k < 5 else 'black'} on color({c})" for k, c in enumerate((17, 18, 19, 25, 31, 37, 43, 79, 155, 226))
+]
+
+
+def show_evaluation(evaluation: "Evaluation") -> None:
+    result(evaluation.title, "bold")
+    result(_rows_used(evaluation), "dim")
+    if evaluation.scores:
+        _show_scores(evaluation)
+    if evaluation.information is not None:
+        _show_factors(evaluation)
+        _show_heat_map(evaluation)
+    elif "kl" in evaluation.per_latent:
+        _show_latents(evaluation)
+    _show_skipped(evaluation)
+
+
+def _rows_used(evaluation: "Evaluation") -> str:
+    settings = evaluation.settings
+    rows = f"{settings['label_free_rows']:,} rows"
+    if evaluation.factor_names:
+        rows = (
+            f"{settings['train_rows']:,} training"
+            + f" and {settings['test_rows']:,} test" * bool(settings["test_rows"])
+            + " rows"
+        )
+    seed, repeats = settings["seed"], settings["repeats"]
+    seeds = f"seed {seed}" if repeats == 1 else f"mean over seeds {seed} to {seed + repeats - 1}"
+    held = f"; the fit is of {settings['fit_rows']:,} held-out items" if settings["held_out"] else ""
+    return f"{rows} of {settings['items']:,}, {seeds}{held}"
+
+
+def _show_scores(evaluation: "Evaluation") -> None:
+    scores = table("Score", ">Value", *[">Std. dev."] * bool(evaluation.spreads), "Better")
+    for group in GROUPS:
+        if names := [name for name in evaluation.scores if score_of(name).group == group]:
+            scores.add_row(group, style="bold")
+        for name in names:
+            numbers = [score_text(name, part[name]) for part in (evaluation.scores, evaluation.spreads) if part]
+            scores.add_row(f"  {score_of(name).title}", *numbers, Text(score_of(name).better or "", "dim"))
+    out.print(scores)
+
+
+def _show_factors(evaluation: "Evaluation") -> None:
+    shown = [name for name in _PER_FACTOR if name in evaluation.per_factor]
+    factors = table("Factor", ">Best latent", *(f">{_PER_FACTOR[name]}" for name in shown))
+    for k, (name, latent) in enumerate(evaluation.best_latents().items()):
+        factors.add_row(
+            plain(name),
+            evaluation.name_of(latent),
+            *(f"{evaluation.per_factor[key][k]:z.3f}" for key in shown),
+        )
+    out.print(factors)
+
+
+def _show_heat_map(evaluation: "Evaluation") -> None:
+    assert evaluation.information is not None
+    names = [plain(name).replace("\n", " ").replace("\t", " ") for name in evaluation.factor_names]
+    width = min(_NAME_WIDTH, max(8, *map(cell_len, names)))
+    latents = evaluation.leading_latents(max(1, (out.width - width - 9) // _CELL_WIDTH))
+    total = evaluation.information.shape[1]
+    subset = f" (the top {len(latents)} of {total})" if len(latents) < total else ""
+    result(f"Per cent of each factor's entropy in each latent{subset}", "bold")
+
+    def line(name: str, cells: list[Text]) -> None:
+        label = Text(name)
+        label.truncate(width, overflow="crop", pad=True)
+        out.print(Text.assemble(" ", label, " ", *cells), soft_wrap=True)
+
+    line("", [*(Text(f"z{latent} ".rjust(_CELL_WIDTH)) for latent in latents), Text(" chance", "dim")])
+    for name, shares, chance in zip(names, evaluation.information[:, latents], evaluation.chance, strict=True):
+        line(name, [*(_cell(share, share > chance) for share in shares), Text(f"{100 * chance:7.0f}", "dim")])
+    if "kl" in evaluation.per_latent:
+        line("KL, nats", [Text(f"{kl:z.1f} ".rjust(_CELL_WIDTH), "dim") for kl in evaluation.per_latent["kl"][latents]])
+
+
+def _cell(share: float, beats_chance: bool) -> Text:
+    text = f"{100 * share:.0f} " if share >= 0.005 else ". "
+    return Text(text.rjust(_CELL_WIDTH), _HEAT[min(int(share * len(_HEAT)), len(_HEAT) - 1) * int(beats_chance)])
+
+
+def _show_latents(evaluation: "Evaluation") -> None:
+    latents, kl = table("Latent", ">KL, nats", ">Variance of the code"), evaluation.per_latent["kl"]
+    for latent in (-kl).argsort():
+        variance = f"{evaluation.per_latent['variance'][latent]:.3f}"
+        latents.add_row(
+            f"z{latent}", f"{kl[latent]:z.2f}", variance, style=None if evaluation.active[latent] else "dim"
+        )
+    out.print(latents)
+
+
+def _show_skipped(evaluation: "Evaluation") -> None:
+    if not evaluation.skipped:
+        return
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in evaluation.skipped.items():
+        by_reason.setdefault(reason, []).append(name)
+    skipped = table("Skipped", "Why")
+    for reason, names in by_reason.items():
+        skipped.add_row(", ".join(names), plain(reason))
+    out.print(skipped)

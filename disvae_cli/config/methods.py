@@ -1,0 +1,116 @@
+"""The built-in methods and networks: their options, what they need, and their published protocols."""
+
+from dataclasses import replace
+
+from disvae_cli.config.catalog import Method, Network, Term, enter
+from disvae_cli.config.option import Option
+
+_OBJECTIVES = "disvae_cli.core.objectives."
+
+
+def _weight(default: float, help: str) -> Option:
+    return Option(float, default, help, low=0)
+
+
+_BETA = _weight(4.0, "Weight of the KL term, or of the total correlation in beta-tcvae.")
+_GAMMA = _weight(10.0, "Weight of the capacity or total-correlation penalty.")
+_LAMBDA_OD = _weight(10.0, "Weight of the covariances between latents.")
+_LAMBDA_D = Option(float, 10.0, "Weight of each latent's departure from unit variance.", low=0, follows="lambda_od")
+_PAIR_OPTIONS = {
+    "beta": _BETA,
+    "pairs": Option(str, None, "A table of id pairs to train on, instead of pairs found from labels.", metavar="FILE"),
+    "changes": Option(int, 1, "How many factors may differ within a pair found from labels.", low=1),
+}
+
+enter(
+    Method("vae", _OBJECTIVES + "beta_vae:BetaVAE", "The plain evidence lower bound.", fixed={"beta": 1.0}),
+    Method("beta-vae", _OBJECTIVES + "beta_vae:BetaVAE", "Weights the KL term by beta.", {"beta": _BETA}),
+    Method(
+        "cc-vae",
+        _OBJECTIVES + "cc_vae:CapacityVAE",
+        "Holds the KL at a capacity that rises during training.",
+        {"gamma": _GAMMA, "capacity": _weight(25.0, "The KL to end on, in nats.")},
+        paper={"gamma": 1000.0},
+        fast={"warm_up": 0.0},
+    ),
+    Method(
+        "beta-tcvae",
+        _OBJECTIVES + "beta_tcvae:BetaTCVAE",
+        "Weights only the total correlation within the KL.",
+        {"beta": replace(_BETA, default=6.0)},
+        smallest_batch=2,
+        largest_batch=4096,
+    ),
+    Method(
+        "factor-vae",
+        _OBJECTIVES + "factor_vae:FactorVAE",
+        "Penalises the total correlation that a discriminator estimates.",
+        {"gamma": _GAMMA},
+        smallest_batch=2,
+    ),
+    Method(
+        "dip-vae-i",
+        _OBJECTIVES + "dip_vae:DipVAE",
+        "Pulls the covariance of the means towards the identity.",
+        {"lambda_od": _LAMBDA_OD, "lambda_d": _LAMBDA_D},
+        fixed={"include_noise": False},
+        smallest_batch=2,
+    ),
+    Method(
+        "dip-vae-ii",
+        _OBJECTIVES + "dip_vae:DipVAE",
+        "Pulls the covariance of the samples towards the identity.",
+        {"lambda_od": _LAMBDA_OD, "lambda_d": replace(_LAMBDA_D, default=1.0)},
+        fixed={"include_noise": True},
+        smallest_batch=2,
+    ),
+    Method(
+        "ada-gvae",
+        _OBJECTIVES + "ada_vae:AdaVAE",
+        "Learns from pairs, averaging the latents that they seem to share.",
+        _PAIR_OPTIONS,
+        fixed={"product": False},
+        batches="pairs",
+        fast={"batch_size": 32},
+    ),
+    Method(
+        "ada-mlvae",
+        _OBJECTIVES + "ada_vae:AdaVAE",
+        "Learns from pairs, multiplying the posteriors that they seem to share.",
+        _PAIR_OPTIONS,
+        fixed={"product": True},
+        batches="pairs",
+        fast={"batch_size": 32},
+    ),
+    Method(
+        "qlae",
+        _OBJECTIVES + "qlae:QLAE",
+        "An autoencoder whose latents each take one of a few learnt values.",
+        {
+            "levels": Option(int, 10, "How many values each latent can take.", low=2, high=1024),
+            "weight_decay": _weight(1.0, "Decoupled decay of the networks' weights."),
+        },
+        latent="quantised",
+        paper={"arch": "style", "steps": 200_000, "batch_size": 128, "lr": 1e-3, "weight_decay": 0.1},
+        fast={"warm_up": 0.0},
+    ),
+    Method(
+        "lsbd-vae",
+        _OBJECTIVES + "lsbd_vae:LsbdVAE",
+        "Puts each latent on a circle that known transformations rotate.",
+        {
+            "equivariance": _weight(100.0, "Weight of the equivariance term."),
+            "labelled": Option(float, 1.0, "The share of items whose transformations are known.", low=0, high=1),
+        },
+        latent="circular",
+        batches="shifts",
+        paper={"steps": 61_500, "batch_size": 50, "lr": 1e-3, "likelihood": "gaussian"},
+        fast={"warm_up": 0.0, "arch": "burgess", "steps": 3000, "batch_size": 32},
+    ),
+)
+enter(
+    Network("burgess", "disvae_cli.core.networks.convolutional:burgess"),
+    Network("locatello", "disvae_cli.core.networks.convolutional:locatello"),
+    *(Network(name, f"disvae_cli.core.networks.{name}:{name}") for name in ("broadcast", "style", "mlp")),
+)
+METHODS, NETWORKS, TERMS = Method.catalog, Network.catalog, Term.catalog

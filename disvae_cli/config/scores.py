@@ -1,0 +1,162 @@
+"""The catalog of scores: what each measures, which way is better, and what it needs."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from disvae_cli.config.catalog import Metric, Score, enter, merged_options
+from disvae_cli.config.errors import DisvaeError, suggestion
+from disvae_cli.config.option import Option
+
+# The sample sizes of disentanglement_lib. A smaller set is split in the same proportions.
+TRAIN_ROWS, TEST_ROWS = 10_000, 5_000
+BINS, KL_SPLIT_DRAWS = 20, 2000
+
+MODULARITY = "One factor per latent"
+COMPACTNESS = "One latent per factor"
+INFORMATIVENESS = "Factors can be read from the code"
+SYMMETRY = "Symmetry"
+LATENTS = "Use of the latents"
+FIT = "Fit, with losses in nats per item"
+GROUPS = (COMPACTNESS, MODULARITY, INFORMATIVENESS, SYMMETRY, LATENTS, FIT, Score.group)
+
+
+def _metric(
+    name: str, module: str, summary: str = "", scores: dict[str, Score] | Score | None = None, **more: Any
+) -> Metric:
+    listed = {name: scores} if isinstance(scores, Score) else scores or {}
+    return Metric(name, f"disvae_cli.metrics.{module}:{name}", summary, scores=listed, **more)
+
+
+def _free(name: str, module: str, title: str, group: str, better: Any, **more: Any) -> Metric:
+    return _metric(name, module, scores=Score(title, group, better), needs_labels=False, **more)
+
+
+# Each summary goes into the result, as the record of its estimator.
+enter(
+    _metric("mig", "information", f"plug-in information, {BINS} equal-width bins", Score("MIG", COMPACTNESS)),
+    _metric(
+        "sap",
+        "sap",
+        "test accuracy of a linear SVM, C 0.01, balanced classes",
+        Score("SAP", COMPACTNESS),
+        held_out=True,
+    ),
+    _metric("sap_continuous", "sap", "squared Pearson correlation", Score("SAP, continuous", COMPACTNESS)),
+    _metric(
+        "dci",
+        "dci",
+        "gradient boosting, 100 rounds, depth 3, rate 0.1, impurity importance",
+        {
+            "dci_completeness": Score("DCI completeness", COMPACTNESS),
+            "dci_disentanglement": Score("DCI disentanglement", MODULARITY),
+            "dci_informativeness": Score("DCI informativeness", INFORMATIVENESS),
+        },
+        held_out=True,
+    ),
+    _metric(
+        "beta",
+        "interventions",
+        "logistic regression, 10,000 + 20,000 batches of 64 pairs",
+        Score("Beta", MODULARITY),
+        held_out=True,
+    ),
+    _metric(
+        "factor",
+        "interventions",
+        "majority vote, 10,000 + 20,000 batches of 64, latents with deviation 0.05 or more",
+        Score("Factor", MODULARITY),
+        held_out=True,
+    ),
+    _metric(
+        "modularity",
+        "information",
+        f"plug-in information, {BINS} equal-width bins, all latents",
+        Score("Modularity", MODULARITY),
+    ),
+    _metric("irs", "interventions", f"99th percentile, factors in {BINS} bins", Score("IRS", MODULARITY)),
+    _metric(
+        "explicitness",
+        "linear",
+        "test ROC AUC of a logistic regression, C 1",
+        Score("Explicitness", INFORMATIVENESS),
+        held_out=True,
+    ),
+    _metric(
+        "infomec",
+        "infomec",
+        "10 nearest neighbours (plug-in if quantised), logistic regression without penalty",
+        {
+            "infoc": Score("InfoC", COMPACTNESS),
+            "infom": Score("InfoM", MODULARITY),
+            "infoe": Score("InfoE", INFORMATIVENESS),
+        },
+    ),
+    _free("d_lsbd", "lsbd", "D_LSBD", SYMMETRY, "lower"),
+    _free("active_latents", "unlabelled", "Active latents", LATENTS, None),
+    _free("active_units", "unlabelled", "Active units (Burda et al.)", LATENTS, None),
+    _free("gaussian_tc", "unlabelled", "Gaussian total correlation", LATENTS, "lower"),
+    _free("explained", "fit", "Variance explained", FIT, "higher"),
+    _free("reconstruction", "fit", "Reconstruction", FIT, "lower"),
+    _free("kl", "unlabelled", "KL", FIT, None),
+    _metric(
+        "kl_split",
+        "unlabelled",
+        f"{KL_SPLIT_DRAWS:,} draws under the mixture of the posteriors",
+        {
+            "kl_mutual_information": Score("KL: mutual information", FIT, None),
+            "kl_total_correlation": Score("KL: total correlation", FIT, "lower"),
+            "kl_dimensionwise": Score("KL: latents from the prior", FIT, "lower"),
+        },
+        needs_labels=False,
+    ),
+    _free("elbo", "fit", "ELBO", FIT, "higher"),
+    _free(
+        "log_likelihood",
+        "fit",
+        "Log-likelihood",
+        FIT,
+        "higher",
+        by_default=False,
+        options={"likelihood_samples": Option(int, 1000, "Importance samples per item.", low=1, high=100_000)},
+    ),
+)
+METRICS = Metric.catalog
+UDR = "udr"
+COUNTS = ("active_latents", "active_units")
+# A sweep always has these, since a score means little for a run that leaves most of the data out.
+VITAL = ("active_latents", "explained", "reconstruction")
+
+
+def evaluate_options() -> dict[str, Option]:
+    choices = f"Which to compute, from: default, all, {', '.join(METRICS)}. The default is all but log_likelihood."
+    return {
+        "metrics": Option(tuple, (), choices),
+        "exclude_factors": Option(tuple, (), "Factors to leave out."),
+        "seed": Option(int, 0, "Seed for the choice of rows and the estimators.", low=0, high=2**31),
+        "repeats": Option(int, 1, "Score with this many seeds, and give the mean and spread.", low=1, high=100),
+        **merged_options(METRICS.values(), None),
+    }
+
+
+def score_of(name: str) -> Score:
+    """A stored score may be that of a plug-in which is not loaded."""
+    others = Score("UDR") if name == UDR else Score(name, better=None)
+    return next((metric.scores[name] for metric in METRICS.values() if name in metric.scores), others)
+
+
+def score_text(name: str, value: float) -> str:
+    return format(value, ".4g" if name in COUNTS else "z,.2f" if score_of(name).group == FIT else "z.3f")
+
+
+def choose_scores(words: Iterable[str] = ()) -> tuple[str, ...]:
+    """The scores that the words of --metrics stand for, in the catalog's order."""
+    every = [name for metric in METRICS.values() for name in metric.scores]
+    usual = [name for metric in METRICS.values() if metric.by_default for name in metric.scores]
+    meanings = {"default": usual, "all": every} | {name: [name] for name in every}
+    meanings |= {name: list(metric.scores) for name, metric in METRICS.items()}
+    chosen = set()
+    for word in list(words) or ["default"]:
+        if (key := word.lower().replace("-", "_")) not in meanings:
+            raise DisvaeError(f"--metrics cannot include '{word}'. {suggestion(key, meanings)}")
+        chosen.update(meanings[key])
+    return tuple(name for name in every if name in chosen)

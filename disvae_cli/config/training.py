@@ -1,0 +1,147 @@
+"""The settings of a training run."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from disvae_cli.config.catalog import Entry, Method, merged_options
+from disvae_cli.config.data_options import DataOptions
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.methods import METHODS, NETWORKS, TERMS
+from disvae_cli.config.option import Option, declared, flag, option, parse_all
+
+PATH_OPTIONS = ("data", "factors", "pairs")
+_MODEL, _TRAINING, _RECIPE, _HARDWARE = ({"panel": name} for name in ("Model", "Training", "Recipe", "Hardware"))
+
+
+@dataclass(frozen=True)
+class Config(DataOptions):
+    """A run's settings. Those with no default here are chosen by the recipe, from the method and the data."""
+
+    method: str = option(str, "beta-vae", "The objective.", panel="Method")
+    terms: tuple[str, ...] = option(tuple, (), "Terms from a plug-in, to add to the loss.", panel="Method")
+    recipe: str = option(
+        str, "fast", "disvae's own way to train, or the published protocol.", choices=("fast", "paper"), **_RECIPE
+    )
+    arch: str = option(str, None, "The networks.", **_MODEL)
+    init: str | None = option(str, None, "Start from this run's weights and settings.", metavar="RUN", **_MODEL)
+    latents: int = option(int, None, "How many latents. Usually 10.", low=1, high=1024, **_MODEL)
+    likelihood: str = option(
+        str, None, "The reconstruction loss.", choices=("bernoulli", "gaussian", "laplace"), **_MODEL
+    )
+    steps: int = option(int, None, "How many updates. The default suits the data.", low=1, high=10**9, **_TRAINING)
+    batch_size: int = option(int, None, "Items, or pairs, in a step of one process.", low=1, high=65536, **_TRAINING)
+    lr: float = option(float, None, "The learning rate at its peak.", low=0, **_TRAINING)
+    seed: int = option(int, 0, "Fixes the initial weights, batches and noise.", low=0, high=2**32 - 1, **_TRAINING)
+    holdout: float = option(
+        float, 0.0, "The share of items to keep out of training, and report on.", low=0, high=0.9, **_TRAINING
+    )
+    checkpoint_every: int = option(int, 2000, "Steps between checkpoints.", low=1, **_TRAINING)
+    optimiser: str = option(str, None, "What updates the hidden layers.", choices=("muon", "adam"), **_RECIPE)
+    lr_schedule: str = option(str, None, "How the learning rate moves.", choices=("trapezoid", "constant"), **_RECIPE)
+    warm_up: float = option(
+        float, None, "The share of the run after which the penalty has its full weight.", low=0, high=0.7, **_RECIPE
+    )
+    alignments: int = option(int, None, "How often to rotate the latent axes in a run.", low=0, high=1000, **_RECIPE)
+    rings: str = option(
+        str, None, "Whether alignment cuts a ring in two latents into an angle.", choices=("cut", "keep"), **_RECIPE
+    )
+    device: str = option(str, "auto", "Where to compute.", choices=("auto", "cpu", "cuda", "mps"), **_HARDWARE)
+    precision: str = option(
+        str,
+        "auto",
+        "auto is bf16 for images, where the hardware has it.",
+        choices=("auto", "fp32", "bf16"),
+        **_HARDWARE,
+    )
+    cuda_graph: bool = option(bool, False, "On one CUDA device, replay each step as a graph. Untried.", **_HARDWARE)
+    method_options: Mapping[str, Any] = field(default_factory=dict)  # also those of its networks and terms
+    automatic: frozenset[str] = field(default=frozenset(), compare=False)  # what the recipe chose, and not the user
+
+    @property
+    def entry(self) -> Method:
+        return METHODS[self.method]
+
+    def parts(self) -> dict[str, Entry | None]:
+        """Its method, networks and terms. An entry is None if its plug-in is not loaded."""
+        parts: dict[str, Entry | None] = {f"the method {self.method}": METHODS.get(self.method)}
+        parts |= {f"the networks {self.arch}": NETWORKS.get(self.arch)} if self.arch else {}
+        return parts | {f"the term {name}": TERMS.get(name) for name in self.terms}
+
+    @property
+    def title(self) -> str:
+        """The method with its options and recipe, for the head of a table."""
+        numbers = [f"{name} {value:g}" for name, value in self.method_options.items() if isinstance(value, float)]
+        return ", ".join([" + ".join([self.method, *self.terms]), *numbers, f"recipe {self.recipe}"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Flat and plain: what config.yaml holds."""
+        values = {"method": self.method, **self.method_options, **{name: getattr(self, name) for name in _COMMON}}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+    @classmethod
+    def from_dict(cls, given: Mapping[str, Any]) -> "Config":
+        """Check the given options, and refuse those of other methods."""
+        values = parse_all(train_options(), given)
+        config = cls(**{name: values.pop(name) for name in list(values) if name in _COMMON})
+        config.require_plugins()
+        own = config.own_options()
+        for name in values.keys() - own.keys():
+            raise DisvaeError(f"{flag(name)} does not apply to {config.method}. It is an option of {users_of(name)}.")
+        chosen = (dict(config.entry.paper) if config.recipe == "paper" else {}) | parse_all(own, values)
+        options: dict[str, Any] = {}
+        for name, entry in own.items():
+            options[name] = chosen.get(name, entry.default * options[entry.follows] if entry.follows else entry.default)
+        return replace(config, method_options=options)
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Config":
+        """A saved run's, whose plug-ins need not be loaded. Their options are then taken as they are."""
+        config = cls(**parse_all(_COMMON, {name: stored.get(name) for name in _COMMON}))
+        if not all(re.fullmatch(r"[\w.-]+", name) for name in (config.method, config.arch, *config.terms)):
+            raise ValueError("no entry has such a name")
+        own, options = config.own_options(), {name: value for name, value in stored.items() if name not in _COMMON}
+        return replace(config, method_options=options | parse_all(own, {name: options.get(name) for name in own}))
+
+    def own_options(self) -> dict[str, Option]:
+        return {name: one for part in self.parts().values() if part for name, one in part.options.items()}
+
+    def require_plugins(self) -> None:
+        if missing := [name for name, part in self.parts().items() if part is None]:
+            raise DisvaeError(
+                f"This needs {' and '.join(missing)}, which disvae does not have built in. "
+                "Load the plug-in with --plugin FILE, or install its package."
+            )
+
+
+_COMMON = declared(Config)
+DEVICE_OPTIONS = {name: _COMMON[name] for name in ("device", "precision")}
+
+
+def entry_options() -> dict[str, Option]:
+    return merged_options([*METHODS.values(), *NETWORKS.values(), *TERMS.values()], "Method")
+
+
+def train_options() -> dict[str, Option]:
+    """Asked for anew each time, since a plug-in adds to them."""
+    choices: dict[str, Iterable[str]] = {"method": METHODS, "terms": TERMS, "arch": NETWORKS}
+    named = {name: replace(_COMMON[name], choices=tuple(catalog)) for name, catalog in choices.items()}
+    return {"method": named["method"], **entry_options(), **_COMMON} | named
+
+
+def users_of(option: str) -> str:
+    return ", ".join(
+        one.name for catalog in (METHODS, NETWORKS, TERMS) for one in catalog.values() if option in one.options
+    )
+
+
+def gather(config_file: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that the user gave, unparsed: a flag wins over the config file."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    if config_file is None:
+        return given
+    from disvae_cli.config.yaml_file import read_yaml  # --help has no use for yaml
+
+    return {name: value for name, value in read_yaml(Path(config_file)).items() if value is not None} | given

@@ -1,0 +1,18 @@
+"""What a model and its objective are given."""
+
+from torch import Tensor
+
+
+class Batch(dict[str, Tensor]):
+    """Named tensors, also as attributes. A sampler may add any; nothing on the way to the objective knows them.
+
+    x: B x item, or B x 2 x item for pairs. A table's missing cell is NaN.
+    progress: the share of the run that is done.
+    warmth: rises from 0 to 1 over the recipe's warm-up; always 1 without one.
+    shift: B x D angles that take a pair's first item to its second; NaN where unknown.
+    """
+
+    def __getattr__(self, name: str) -> Tensor:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]

@@ -1,0 +1,1 @@
+"""From files and arrays of images to bytes of one size."""

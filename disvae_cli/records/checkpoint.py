@@ -1,0 +1,49 @@
+"""What a checkpoint holds."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import get_origin
+
+import numpy as np
+
+from disvae_cli.config.training import Config
+from disvae_cli.records.latents import Latent
+from disvae_cli.records.preprocessing import Preprocessing
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a checkpoint says of its training, besides the settings."""
+
+    step: int
+    items: int  # that were trained on
+    fingerprint: str  # of the data
+    supervision: str  # a fingerprint of the labels or pairs, for the methods that train on them
+    seconds: float  # of training, over all sessions
+    device: str
+    precision: str
+    world_size: int
+    versions: dict[str, str]
+    terms: dict[str, float]  # of the objective, on a sample of the training items; none after `align`
+    aligned_afterwards: bool = False
+    own_model: bool = False  # a plug-in's method changed the model, which so cannot be built without it
+
+    def check(self) -> None:
+        """Raises TypeError or ValueError for what no run could have written."""
+        for entry in fields(self):
+            if not isinstance(getattr(self, entry.name), get_origin(entry.type) or entry.type):  # type: ignore[arg-type]
+                raise TypeError(f"its '{entry.name}' is of the wrong type")
+        if min(self.step, self.items, self.seconds) <= 0 or not np.isfinite(list(self.terms.values())).all():
+            raise ValueError("its counts are impossible")
+
+
+@dataclass(frozen=True, repr=False)
+class Checkpoint:
+    path: Path
+    config: Config
+    preprocessing: Preprocessing
+    facts: Facts
+    latents: tuple[Latent, ...]
+    arrays: dict[str, Arrays]  # by group

@@ -1,0 +1,70 @@
+"""The parts of a report that show the data itself: reconstructions, and the items at each latent's extremes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.figures.pictures import picture
+from disvae_cli.records.codes import Encoded
+from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.traversal import Swept, in_units
+from disvae_cli.reports.page import picture_uri
+
+EXTREME_ITEMS = 5
+PAIR_SIDE, EXTREME_SIDE = 128, 64
+SHOWN_ROWS, MOST_COLUMNS = 3, 50
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    picture: str | None  # None for a table's row
+    code: str
+
+
+@dataclass(frozen=True)
+class ColumnFit:
+    name: str
+    explained: float | None  # the share of its variance; None if it has none
+    error: str  # root mean square, in the column's units
+    pairs: list[tuple[str, str]]  # an input and its reconstruction, for a few rows
+
+
+def picture_pairs(ids: Sequence[str], inputs: np.ndarray, decoded: np.ndarray) -> list[tuple[str, str, str]]:
+    return [
+        (name, picture_uri(picture(original), PAIR_SIDE), picture_uri(picture(again), PAIR_SIDE))
+        for name, original, again in zip(ids, inputs, decoded, strict=True)
+    ]
+
+
+def column_fits(form: Preprocessing, inputs: np.ndarray, decoded: np.ndarray) -> list[ColumnFit]:
+    """How well each of the first columns of N x F rows comes back."""
+    fits = []
+    for at, (name, spread) in enumerate(zip(form.columns[:MOST_COLUMNS], form.spread, strict=False)):
+        original, again = inputs[:, at], decoded[:, at]
+        square_error = np.square(original - again).mean()
+        pairs = [(in_units(a, spread), in_units(b, spread)) for a, b in zip(original[:SHOWN_ROWS], again, strict=False)]
+        explained = float(1 - square_error / original.var()) if np.ptp(original) else None
+        fits.append(ColumnFit(name, explained, in_units(np.sqrt(square_error), spread), pairs))
+    return fits
+
+
+def extremes(dataset: Dataset, rows: np.ndarray, encoded: Encoded, latent: Swept) -> dict[str, list[Item]]:
+    """The items with the lowest and highest codes. A circle has no ends, so items from all round it stand in."""
+    codes = encoded.mean[:, latent.index]
+    if latent.is_circle:
+        angles = np.linspace(-np.pi, np.pi, 2 * EXTREME_ITEMS, endpoint=False)
+        nearest = np.cos(angles[:, None] - codes).argmax(1)
+        groups = {"First half of the circle": nearest[:EXTREME_ITEMS], "Second half": nearest[EXTREME_ITEMS:]}
+    else:
+        order, count = np.argsort(codes, kind="stable"), min(EXTREME_ITEMS, max(1, len(codes) // 2))
+        groups = {"Lowest": order[:count], "Highest": order[-count:]}
+
+    def item(place: int) -> Item:
+        row = rows[place : place + 1]
+        drawn = None if dataset.preprocessing.is_table else picture_uri(picture(dataset.items[row][0]), EXTREME_SIDE)
+        return Item(dataset.ids(row)[0], drawn, latent.text(codes[place]))
+
+    return {name: list(map(item, places)) for name, places in groups.items()}

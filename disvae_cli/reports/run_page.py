@@ -1,0 +1,129 @@
+"""Gathers what a run's report shows."""
+
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.api.evaluate import evaluate
+from disvae_cli.api.traverse import most_cells, traverse
+from disvae_cli.config.errors import Progress
+from disvae_cli.config.scores import GROUPS, VITAL, choose_scores
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.figures.heat_map import heat_map
+from disvae_cli.figures.torus import torus
+from disvae_cli.records.codes import COLLAPSE_ADVICE
+from disvae_cli.records.scores import Evaluation
+from disvae_cli.records.sweep import HEADLINE
+from disvae_cli.records.traversal import Swept
+from disvae_cli.reports import charts, example_views
+from disvae_cli.reports.explorer import Explorer, explorer
+from disvae_cli.reports.page import figure_uri, render
+from disvae_cli.runs.examples import Examples, data_if_at_hand, take_examples
+from disvae_cli.runs.kept_scores import kept_evaluation
+from disvae_cli.runs.run import Run
+
+SLIDER_STEPS, SLIDER_ITEMS, PICTURE_PAIRS = 17, 4, 12
+
+
+def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_options: dict[str, Any]) -> str:
+    dataset = data_if_at_hand(run, progress, data_options)
+    evaluation = _evaluation(run, dataset, hardware, progress, data_options)
+    sliders = explore(run, hardware, evaluation)
+    latents = [slider.latent for slider in sliders.sliders]
+    examples, shown = _show_data(run, dataset, hardware, latents) if dataset else (None, None)
+    circles = None
+    if run.sample.circles.any():
+        plot = torus(examples.encoded.mean, examples.factors) if examples else torus(run.sample.mean, None)
+        circles = figure_uri(plot, "png")
+    return render(
+        "run.html",
+        run=run,
+        summary=run.summary(),
+        collapse=None if run.sample.active().any() else COLLAPSE_ADVICE,
+        explorer=sliders,
+        torus=circles,
+        data=shown,
+        evaluation=evaluation,
+        heat_map=figure_uri(heat_map(evaluation)) if evaluation and evaluation.information is not None else None,
+        curves=_curves(run),
+        kl_chart=_kl_chart(run, latents),
+        groups=GROUPS,
+        headline=[name for name in HEADLINE if name not in VITAL],
+    )
+
+
+def explore(run: Run, hardware: dict[str, Any], evaluation: Evaluation | None = None) -> Explorer:
+    sample = run.sample
+    steps = SLIDER_STEPS - int(sample.circles.all())  # a circle's last step would repeat its first
+    cells_each = steps * (int(sample.active().sum()) or run.config.latents)
+    count = max(1, min(SLIDER_ITEMS, most_cells(run) // cells_each))
+    return explorer(traverse(run, steps=steps, count=count, evaluation=evaluation, **hardware))
+
+
+def _evaluation(
+    run: Run, dataset: Dataset | None, hardware: dict[str, Any], progress: Progress, data_options: dict[str, Any]
+) -> Evaluation | None:
+    kept = None if data_options else kept_evaluation(run, dataset)
+    if dataset is None or (kept and dataset.factors is None):
+        return kept
+    if dataset.factors is None:
+        return evaluate(run, metrics=[*VITAL, "kl"], progress=progress, **hardware, **data_options)
+    if (
+        kept
+        and kept.factor_names
+        and not kept.settings["excluded_factors"]
+        and {*choose_scores()} <= {*kept.scores, *kept.skipped}
+    ):
+        return kept
+    return evaluate(run, progress=progress, **hardware, **data_options)
+
+
+def _show_data(
+    run: Run, dataset: Dataset, hardware: dict[str, Any], latents: list[Swept]
+) -> tuple[Examples, dict[str, Any]]:
+    from disvae_cli.runs.inference import Inference
+
+    inference, form = Inference(run, **hardware), run.preprocessing
+    examples = take_examples(dataset, inference)
+    held = run.held_out(dataset)
+    rows = np.random.default_rng(0).permutation(held if len(held) else examples.rows)
+    rows = rows[: len(examples.rows) if form.is_table else PICTURE_PAIRS]
+    ids, inputs, decoded = (
+        dataset.ids(rows),
+        dataset.items[rows],
+        inference.decode(inference.encode(dataset.items, rows).mean),
+    )
+    shown: dict[str, Any] = {
+        "source": dataset.source,
+        "is_own": dataset.fingerprint == run.fingerprint,
+        "count": len(examples.rows),
+        "fitted": len(rows),
+        "held_out": bool(len(held)),
+        "extremes": [(one, example_views.extremes(dataset, examples.rows, examples.encoded, one)) for one in latents],
+    }
+    if form.is_table:
+        shown["ids"] = ids[: example_views.SHOWN_ROWS]
+        shown["columns"] = example_views.column_fits(form, form.in_own_units(inputs), form.in_own_units(decoded))
+    else:
+        shown["pairs"] = example_views.picture_pairs(ids, inputs, decoded)
+    return examples, shown
+
+
+def _curves(run: Run) -> dict[str, str]:
+    """The loss and its terms. A weight is shown only if it moves."""
+    history, holdout, curves = run.history, run.holdout, {}
+    for name in sorted(history, key=lambda name: (name != "loss", name != "reconstruction", name.endswith("_weight"))):
+        values, is_weight = history[name], name.endswith("_weight")
+        if values.ndim > 1 or name == "step" or name.endswith("_weighted") or (is_weight and not np.ptp(values)):
+            continue
+        held_out = (holdout["step"], holdout[name]) if name in holdout and not is_weight else None
+        title = " ".join("KL" if word == "kl" else word for word in name.split("_"))
+        curves[title[:1].upper() + title[1:]] = figure_uri(charts.training_curve((history["step"], values), held_out))
+    return curves
+
+
+def _kl_chart(run: Run, latents: list[Swept]) -> str | None:
+    if "kl_per_latent" not in run.history:
+        return None
+    names = {latent.index: " ".join(filter(None, [latent.name, latent.factor])) for latent in latents}
+    return figure_uri(charts.kl_per_latent(run.history["step"], run.history["kl_per_latent"], names))

@@ -1,0 +1,1 @@
+"""One run: opening it, training it, using its model, and scoring it."""

@@ -1,0 +1,75 @@
+"""What a run's settings come to, once its data is known. No torch is needed for this."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.config import recipes
+from disvae_cli.config.data_options import DATA_OPTIONS
+from disvae_cli.config.errors import DisvaeError, Progress
+from disvae_cli.config.methods import METHODS
+from disvae_cli.config.option import flag
+from disvae_cli.config.sweep import INCIDENTAL
+from disvae_cli.config.training import Config
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.load import load_dataset
+from disvae_cli.runs.run import Run, open_run
+from disvae_cli.training.samplers import varying
+
+STRUCTURE = ("arch", "latents")  # the settings that give the weights their shapes
+
+
+def resolved(config: Config, dataset: Dataset, items: int) -> Config:
+    """Every setting filled in, and every path made absolute so that the run works from any folder."""
+    options = dict(config.method_options)
+    if options.get("pairs"):
+        options["pairs"] = str(Path(options["pairs"]).absolute())
+    factors = config.factors and str(Path(config.factors).absolute())
+    config = replace(config, data=dataset.source, factors=factors, method_options=options)
+    circles = len(varying(dataset.factors)) or 2 if config.entry.latent == "circular" else 0
+    return recipes.resolve(config, items, dataset.preprocessing.shape, circles)
+
+
+def supervision_of(config: Config, dataset: Dataset) -> str:
+    if config.entry.batches == "items":
+        return ""
+    if pairs := config.method_options.get("pairs"):
+        from disvae_cli.data.pairs import read_pairs
+
+        return hashlib.sha256(read_pairs(Path(pairs), dataset).tobytes()).hexdigest()
+    return "" if dataset.factors is None else hashlib.sha256(dataset.factors.values.tobytes()).hexdigest()
+
+
+def inherited(given: dict[str, Any]) -> dict[str, Any]:
+    """With --init, the options that the user leaves out are those that they chose for that run."""
+    if not (init := given.get("init")):
+        return given
+    run = open_run(init[0] if isinstance(init, list) else init)
+    config, stored = run.config, run.config.to_dict()
+    for name in STRUCTURE:
+        if str(given.get(name, stored[name])) not in (str(stored[name]), str([stored[name]])):
+            raise DisvaeError(f"--init takes the weights of {run.name}, so {flag(name)} must stay {stored[name]}.")
+    dropped = {"init", "seed", *INCIDENTAL, "precision", *(config.automatic - {*STRUCTURE, "likelihood"})}
+    if given.get("data", config.data) != config.data:
+        dropped |= {*DATA_OPTIONS, "pairs"}
+    if given.get("method", config.method) != config.method:
+        dropped |= set(getattr(METHODS.get(config.method), "options", config.method_options))
+    kept = {name: value for name, value in stored.items() if name not in dropped and value is not None}
+    if any(latent.kind == "angle" for latent in run.latents):
+        given = given | {"rings": "cut"}
+    return kept | given | {"init": str(run.path.absolute())}
+
+
+def starting_run(config: Config) -> Run | None:
+    return open_run(config.init) if config.init else None
+
+
+def training_data(config: Config, earlier: Run | None, array: np.ndarray | None, progress: Progress) -> Dataset:
+    """In the form that the weights of an earlier run expect, if there is one."""
+    dataset = load_dataset(config, earlier.preprocessing if earlier else None, array, progress, config.holdout)
+    if earlier and dataset.foreign and dataset.fingerprint != earlier.fingerprint:
+        raise DisvaeError(f"{dataset.source} is not in the units of {earlier.name}: {dataset.foreign}. Convert it.")
+    return dataset

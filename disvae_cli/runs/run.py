@@ -1,0 +1,157 @@
+"""A saved run, opened without torch."""
+
+import json
+import zlib
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from disvae_cli.config.data_options import DATA_OPTIONS, IN_MEMORY, RUN_DATA_OPTIONS, DataOptions
+from disvae_cli.config.errors import DisvaeError, Progress, notes
+from disvae_cli.config.option import parse_all
+from disvae_cli.data.rows import hold_out
+from disvae_cli.files.names import CHECKPOINT, as_text
+from disvae_cli.records.checkpoint import Arrays, Checkpoint
+from disvae_cli.records.codes import Encoded
+from disvae_cli.store.checkpoint import checksum, is_checkpoint, read_checkpoint
+from disvae_cli.store.run_folder import newest_run
+
+if TYPE_CHECKING:
+    from disvae_cli.core.model import Model
+    from disvae_cli.data.dataset import Dataset
+
+
+class Run(Checkpoint):
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder or self.path)!r}: {self.title}, step {self.step})"
+
+    @property
+    def folder(self) -> Path | None:
+        return self.path.parent if self.path.name == CHECKPOINT else None
+
+    @property
+    def name(self) -> str:
+        return as_text(self.path.stem if self.folder is None else self.folder.resolve().name)
+
+    @property
+    def title(self) -> str:
+        return self.config.title + (", aligned afterwards" if self.facts.aligned_afterwards else "")
+
+    @property
+    def step(self) -> int:
+        return self.facts.step
+
+    @property
+    def fingerprint(self) -> str:
+        return self.facts.fingerprint
+
+    @cached_property
+    def weights_id(self) -> str:
+        checksums = {name: checksum(weight) for name, weight in self.arrays["model"].items()}
+        return f"{self.step}-{zlib.crc32(json.dumps(checksums, sort_keys=True).encode()):08x}"
+
+    @property
+    def history(self) -> Arrays:
+        return self.arrays["history"]
+
+    @property
+    def holdout(self) -> Arrays:
+        """Like `history`, on the held-out items. Empty if there are none."""
+        return self.arrays.get("holdout", {})
+
+    @cached_property
+    def model(self) -> "Model":
+        """The networks, on the CPU in float32 and in evaluation mode. Changing them does not change the saved run."""
+        from disvae_cli.runs.weights import load_model
+
+        return load_model(self).eval()
+
+    def held_out(self, dataset: "Dataset") -> np.ndarray:
+        """The rows that training never saw, if this is the run's own data."""
+        return hold_out(len(dataset), self.config.holdout if dataset.fingerprint == self.fingerprint else 0)[1]
+
+    @property
+    def sample(self) -> Encoded:
+        """The codes of some random training items, which stand in for the data when it is not at hand."""
+        sample = self.arrays["sample"]
+        return Encoded(sample["mean"], sample.get("logvar"), self.latents)
+
+    @property
+    def sample_rows(self) -> np.ndarray:
+        return self.arrays["sample"]["rows"]
+
+    def summary(self) -> dict[str, Any]:
+        """What `disvae info --json` prints."""
+        kl, facts = self.sample.kl(), self.facts
+        return {
+            "run": str(self.folder or self.path),
+            "method": self.config.method,
+            "recipe": self.config.recipe,
+            "step": self.step,
+            "steps": self.config.steps,
+            "finished": self.step >= self.config.steps,
+            "aligned_afterwards": facts.aligned_afterwards,
+            "items": facts.items,
+            "item_shape": list(self.preprocessing.shape),
+            "parameters": sum(weight.size for weight in self.arrays["model"].values()),
+            "seconds": facts.seconds,
+            "steps_per_second": self.step / facts.seconds,
+            "device": facts.device,
+            "precision": facts.precision,
+            "world_size": facts.world_size,
+            "terms": facts.terms,
+            "holdout": {name: float(curve[-1]) for name, curve in self.holdout.items() if name != "step"} or None,
+            "active_latents": int(self.sample.active().sum()),
+            "latents": [{"name": one.name, "kind": one.kind, "period": one.period} for one in self.latents],
+            "kl_per_latent": None if kl is None else kl.tolist(),
+            "versions": facts.versions,
+            "config": self.config.to_dict(),
+        }
+
+    def dataset(self, progress: Progress = None, **data_options: Any) -> "Dataset":
+        """The run's own data unless `data` names other data; in either case preprocessed as it was for training."""
+        from disvae_cli.data.load import load_dataset
+
+        array, data_options = take_array(data_options)
+        given = parse_all(RUN_DATA_OPTIONS, data_options)
+        allowed = given.pop("allow_foreign", False)
+        own = array is None and given.get("data", self.config.data) == self.config.data
+        if own and self.config.data == IN_MEMORY:
+            raise DisvaeError("This run was trained on an array from Python, which it does not hold. Give --data.")
+        inherited = {name: getattr(self.config, name) for name in DATA_OPTIONS} if own else {}
+        dataset = load_dataset(DataOptions(**inherited | given), self.preprocessing, array, progress)
+        if dataset.foreign and dataset.fingerprint != self.fingerprint and not allowed:
+            raise DisvaeError(
+                f"{dataset.source} is not in the units that {self.name} was trained on: {dataset.foreign}. "
+                "Convert it, or pass --allow-foreign."
+            )
+        if own and dataset.fingerprint != self.fingerprint:
+            notes.warning(f"{self.config.data} has changed since this run was trained on it.")
+        return dataset
+
+
+def take_array(options: dict[str, Any]) -> tuple[np.ndarray | None, dict[str, Any]]:
+    """Separate data that Python handed over from the options, which are all plain values."""
+    if not hasattr(options.get("data"), "__array__"):
+        return None, options
+    return options["data"], options | {"data": IN_MEMORY}
+
+
+def is_run(path: Path) -> bool:
+    return path.is_dir() or is_checkpoint(path)
+
+
+def open_run(path: "str | Path | Run | None" = None) -> Run:
+    """Open a run folder or a checkpoint file; by default the newest run under ./runs."""
+    if isinstance(path, Run):
+        return path
+    if path is None:
+        path = newest_run()
+        notes.info(f"Using the newest run, {path}")
+    file = Path(path) / CHECKPOINT if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        problem = f"has no {CHECKPOINT}" if Path(path).is_dir() else "does not exist"
+        raise DisvaeError(f"{path} {problem}. Give a run folder or a checkpoint file.")
+    return Run(**vars(read_checkpoint(file)))

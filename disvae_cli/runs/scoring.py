@@ -1,0 +1,240 @@
+"""Runs the metrics on a source of codes. Each item is encoded once, however many metrics and seeds use it."""
+
+import math
+import zlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.config.catalog import Metric
+from disvae_cli.config.errors import Progress, notes
+from disvae_cli.config.scores import BINS, FIT, METRICS, TEST_ROWS, TRAIN_ROWS
+from disvae_cli.metrics import information, lsbd
+from disvae_cli.metrics.result import Result, Undefined
+from disvae_cli.metrics.rows import Split, split_rows, usable_labels
+from disvae_cli.metrics.sample import Sample, make_sample
+from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
+from disvae_cli.records.factors import Factors
+from disvae_cli.records.scores import Evaluation
+from disvae_cli.runs.code_source import CodeSource, RunOnData
+
+FEWEST_ROWS, FEWEST_TRUSTED_ROWS = 9, 1500
+NO_LABELS = "needs labels"
+LABELS_ADVICE = (
+    "There are no labels, so only the scores that need none are given. "
+    "To get the rest, pass --factors labels.csv: a column of file names or ids, and a column for each factor."
+)
+SMALL_CODES_ADVICE = (
+    "Every latent has collapsed, or the codes are on a very small scale. If they are, standardise them: "
+    "Beta, Factor, SAP and the active units depend on scale. If not, train with a weaker penalty."
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    scores: tuple[str, ...]
+    exclude_factors: tuple[str, ...]
+    seed: int
+    repeats: int
+    shuffle: bool
+    options: dict[str, Any]  # of the metrics, as far as they were given
+    all_cyclic: bool  # D_LSBD was asked for by name, so factors with no stated period are taken to be cyclic
+
+
+class Scoring:
+    def __init__(self, source: CodeSource, request: Request, progress: Progress) -> None:
+        self.source, self.request, self.progress = source, request, progress
+        self.metrics = {name: one for name, one in METRICS.items() if one.scores.keys() & request.scores}
+        self.notes: list[str] = []
+        self.stages_done = 0
+        self.factors: Factors | None = None
+        labelled = np.zeros(source.count, bool)
+        if source.factors:
+            self.factors, labelled = usable_labels(source.factors, request.exclude_factors, self.note)
+        elif any(metric.needs_labels for metric in self.metrics.values()):
+            self.note(LABELS_ADVICE)
+        self.seeds = range(request.seed, request.seed + request.repeats)
+        self.splits = [split_rows(labelled, request.shuffle, seed) for seed in self.seeds]
+        if not any(metric.held_out for metric in self.metrics.values()):
+            self.splits = [replace(split, test=split.test[:0]) for split in self.splits]
+        held = source.model.run.held_out(source.model.dataset) if source.model else np.arange(0)
+        self.held = np.random.default_rng(0).permutation(held)[:TRAIN_ROWS]
+        needed = [self.held, *(rows for split in self.splits for rows in (split.plain, split.train, split.test))]
+        try:
+            self.grid: tuple[np.ndarray, list[int]] | Undefined = self._cyclic_grid()
+            needed.append(self.grid[0].ravel())
+        except Undefined as reason:
+            self.grid = reason
+        self.rows = np.unique(np.concatenate(needed))
+        self.encoded = source.encode(self.rows, self._within_stage)
+        self.stages_done += 1
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+            notes.warning("%s", message)
+
+    def codes(self, rows: np.ndarray) -> Encoded:
+        return self.encoded.take(np.searchsorted(self.rows, rows))
+
+    def fit_rows(self, split: Split) -> np.ndarray:
+        return self.held if len(self.held) else split.plain
+
+    def active(self) -> np.ndarray:
+        """Which latents a run uses is settled by its training items, so that every command gives one answer."""
+        return (self.source.model.run.sample if self.source.model else self.codes(self.splits[0].plain)).active()
+
+    def evaluate(self) -> Evaluation:
+        plain = self.codes(self.splits[0].plain)
+        if not self.active().any():
+            self.note(COLLAPSE_ADVICE if self.source.model or plain.logvar is not None else SMALL_CODES_ADVICE)
+        sample = self._sample(self.splits[0])
+        first = self._score(self.seeds[0], self.splits[0], sample)
+        others = zip(self.seeds[1:], self.splits[1:], strict=True)
+        results = [first, *(self._score(seed, split, self._sample(split)) for seed, split in others)]
+        skipped = {name: result.skipped[name] for result in results for name in result.skipped}
+        found = {name: [r.scores[name] for r in results] for name in self.request.scores if name not in skipped}
+        fitted = len(self.fit_rows(self.splits[0]))
+        if first.scores.get("kl_mutual_information", 0) > (ceiling := math.log(fitted)) - 0.5:
+            self.note(
+                f"The KL's mutual information is near {ceiling:.1f} nats, the most that {fitted:,} items "
+                "can show. Any more of it is counted as total correlation."
+            )
+        kl = plain.kl()
+        return Evaluation(
+            title=self.source.title,
+            scores={name: values[0] if len(values) == 1 else float(np.mean(values)) for name, values in found.items()},
+            skipped={name: skipped[name] for name in self.request.scores if name in skipped},
+            spreads={name: float(np.std(values, ddof=1)) for name, values in found.items() if len(values) > 1},
+            latent_names=tuple(latent.name for latent in plain.latents),
+            factor_names=tuple(label.name for label in sample.labels) if isinstance(sample, Sample) else (),
+            matrices=first.matrices,
+            per_factor=first.per_factor,
+            per_latent={"variance": plain.variance(), "active": self.active().astype(np.int64)}
+            | ({} if kl is None else {"kl": kl}),
+            settings=self._settings(sample),
+            notes=tuple(self.notes),
+            weights_id=self.source.model.run.weights_id if self.source.model else None,
+        )
+
+    def _within_stage(self, done: int, total: int) -> None:
+        if self.progress:
+            stages = 1 + len(self.metrics) * self.request.repeats
+            self.progress(int(100 * (self.stages_done + done / max(total, 1)) / stages), 100)
+
+    def _cyclic_grid(self) -> tuple[np.ndarray, list[int]]:
+        """The rows of the whole grid, and its cyclic axes."""
+        if not (factors := self.source.factors) or "d_lsbd" not in self.metrics:
+            raise Undefined(NO_LABELS)
+        assumed = self.request.all_cyclic and not any(column.period for column in factors.columns)
+        included = [k for k, name in enumerate(factors.names) if name not in self.request.exclude_factors]
+        if not (cyclic := [k for k in included if assumed or factors.columns[k].period]):
+            raise Undefined("needs cyclic factors; if they are, ask with --metrics d_lsbd")
+        rows = lsbd.grid_rows(factors)
+        if not (cyclic := [k for k in cyclic if rows.shape[k] > 2]):
+            raise Undefined("needs a cyclic factor with at least three values")
+        if assumed:
+            self.note(f"D_LSBD takes these factors to be cyclic: {', '.join(factors.names[k] for k in cyclic)}.")
+        return rows, cyclic
+
+    def _sample(self, split: Split) -> Sample | Undefined:
+        if self.factors is None:
+            return Undefined(NO_LABELS)
+        if (size := len(split.train) * (TRAIN_ROWS + TEST_ROWS) / TRAIN_ROWS) < FEWEST_ROWS:
+            return Undefined(f"needs at least {FEWEST_ROWS} labelled rows")
+        if size < FEWEST_TRUSTED_ROWS:
+            self.note(
+                f"There are too few labelled rows to trust the scores: {len(split.train):,} fit the estimators, "
+                f"against the standard {TRAIN_ROWS:,}. `disvae evaluate --repeats 10` shows the spread."
+            )
+        rows = np.concatenate([split.train, split.test])
+        sample = make_sample(self.codes(rows), self.factors.take(rows), len(split.train), self.note)
+        return sample if sample.labels else Undefined("no factor is left to score")
+
+    def _score(self, seed: int, split: Split, sample: Sample | Undefined) -> Result:
+        merged = (
+            information.information(sample, np.random.default_rng(seed)) if isinstance(sample, Sample) else Result()
+        )
+        rows = self.fit_rows(split)
+        fit = _Fit(self.source.model, rows, self.codes(rows), seed, self._within_stage) if self.source.model else None
+        for name, metric in self.metrics.items():
+            try:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    found = self._metric(metric, seed, split, sample, fit)
+                result = found if isinstance(found, Result) else Result({name: np.asarray(found).item()})
+                if not all(map(math.isfinite, result.scores.values())):
+                    raise Undefined("not finite for these codes")
+            except Undefined as reason:
+                result = Result(skipped=dict.fromkeys(metric.scores, str(reason)))
+            for part, values in vars(result).items():
+                getattr(merged, part).update(values)
+            self.stages_done += 1
+            self._within_stage(0, 1)
+        return merged
+
+    def _metric(self, metric: Metric, seed: int, split: Split, sample: Sample | Undefined, fit: "_Fit | None") -> Any:
+        is_fit = any(score.group == FIT for score in metric.scores.values())
+        encoded = self.codes(self.fit_rows(split) if is_fit else split.plain)
+        given: dict[str, Any] = {"encoded": encoded, "codes": encoded.mean, "active": self.active(), "fit": fit}
+        if metric.needs_labels:
+            if isinstance(sample, Undefined):
+                raise sample
+            given |= {
+                "sample": sample,
+                "codes": sample.codes,
+                "factors": np.stack([one.values for one in sample.labels], 1),
+            }
+        options = {
+            name: one.parse(name, self.request.options.get(name, one.default)) for name, one in metric.options.items()
+        }
+        # A metric's random numbers do not depend on which others were asked for.
+        rng = np.random.default_rng([seed, zlib.crc32(metric.name.encode())])
+        return metric.call(**given, **options, rng=rng, grid=self.grid, codes_of=self.codes)
+
+    def _settings(self, sample: Sample | Undefined) -> dict[str, Any]:
+        labels, split, request = sample.labels if isinstance(sample, Sample) else (), self.splits[0], self.request
+        return {
+            "data": self.source.origin,
+            "items": self.source.count,
+            "train_rows": len(split.train),
+            "test_rows": len(split.test),
+            "label_free_rows": len(split.plain),
+            "fit_rows": len(self.fit_rows(split)),
+            "held_out": bool(len(self.held)),
+            "labels": self.source.factors.fingerprint if self.source.factors else "",
+            "options": request.options,
+            "seed": request.seed,
+            "repeats": request.repeats,
+            "shuffle": request.shuffle,
+            "code": "posterior mean" if self.encoded.kind == "gaussian" else self.encoded.kind,
+            "bins": BINS,
+            "factor_classes": {label.name: label.class_count for label in labels},
+            "excluded_factors": list(request.exclude_factors),
+            "estimators": {
+                name: one.summary
+                for name, one in self.metrics.items()
+                if one.summary and (labels or not one.needs_labels)
+            },
+        } | ({"step": model.run.step, "fingerprint": model.dataset.fingerprint} if (model := self.source.model) else {})
+
+
+class _Fit:
+    def __init__(self, model: RunOnData, rows: np.ndarray, encoded: Encoded, seed: int, progress: Progress) -> None:
+        self.inference, self.items, self.constant = (
+            model.inference,
+            model.dataset.items,
+            model.inference.model.likelihood.constant,
+        )
+        self.rows, self.codes, self.seed, self.progress = rows, encoded.mean, seed, progress
+
+    @cached_property
+    def losses(self) -> np.ndarray:
+        return self.inference.reconstruction(self.items, self.rows, self.seed).astype(np.float64)
+
+    def explained(self, count: int) -> float:
+        return self.inference.explained(self.items, self.rows[:count], self.codes[:count])
+
+    def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray:
+        return self.inference.log_likelihood(self.items, self.rows[among], samples, self.seed, self.progress)

@@ -1,0 +1,192 @@
+"""One session of a run, from its start or its last checkpoint until it ends or is interrupted."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from disvae_cli import __version__
+from disvae_cli.config.errors import DisvaeError, JobError, Progress, notes, quietly
+from disvae_cli.config.training import Config
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.rows import hold_out
+from disvae_cli.files.names import CHECKPOINT
+from disvae_cli.records.checkpoint import Facts
+from disvae_cli.records.codes import ACTIVE_KL, COLLAPSE_ADVICE
+from disvae_cli.runs.outputs import Inputs
+from disvae_cli.runs.resolution import resolved, starting_run, supervision_of, training_data
+from disvae_cli.runs.run import Run
+from disvae_cli.runs.status import Interrupted, Status
+from disvae_cli.runs.weights import as_arrays, load_tensors
+from disvae_cli.store import run_folder
+from disvae_cli.store.checkpoint import write_checkpoint
+from disvae_cli.store.run_folder import default_name
+from disvae_cli.training.runtime import Runtime, training_runtime
+from disvae_cli.training.trainer import Trainer
+
+STATUS_SECONDS = 0.2
+
+
+def train_session(
+    config: Config,
+    array: np.ndarray | None,
+    previous: Run | None,
+    folder: Path | None,
+    may_replace: bool,
+    progress: Callable[[Status], None] | None,
+    reading: Progress,
+) -> Run:
+    with ExitStack() as stack:
+        runtime = stack.enter_context(training_runtime(config.device, config.precision))
+        leads = runtime.rank == 0
+        if not leads:
+            stack.enter_context(quietly())
+        earlier = previous or starting_run(config)
+        dataset = training_data(config, earlier, array, reading if leads else None)
+        runtime = runtime.suited_to(config, dataset.preprocessing.is_table, config.precision)
+        rows, held = hold_out(len(dataset), config.holdout)
+        config = resolved(config, dataset, len(rows))
+        supervision = supervision_of(config, dataset)
+        stack.enter_context(runtime.repeatable(config.seed))
+        if previous is not None:
+            _check_continuation(previous, config, dataset, supervision, runtime)
+        trainer = Trainer(config, dataset, rows, held, runtime)
+        if previous is not None:
+            for group, tensors in trainer.tensors().items():
+                if previous.config.rings != config.rings:  # the layer is new, and starts as the identity
+                    tensors = {name: tensor for name, tensor in tensors.items() if "rings." not in name}
+                load_tensors(previous, group, tensors)
+            trainer.restore_curves(previous.step, previous.history, previous.holdout)
+        elif earlier is not None:
+            _take_weights(earlier, trainer.tensors()["model"])
+
+        runtime.anyone(False)  # every process has seen the folder as it was, before the first one writes to it
+        if folder is None:
+            folder = run_folder.fresh_folder(default_name(config)) if leads else run_folder.RUNS
+        path = folder / CHECKPOINT
+        if leads:
+            stack.enter_context(run_folder.locked(folder))
+            Inputs().run_folder(folder, may_replace)  # again, now that no other process can take it
+            if not path.exists():
+                run_folder.write_config(folder, config.to_dict())
+        notes.info(
+            f"Training {config.title}: {config.steps:,} steps of {config.batch_size} on {len(rows):,} items, "
+            f"{config.arch} networks, {runtime.device.type} {runtime.precision}, into {folder}"
+        )
+
+        facts = Facts(
+            step=0,
+            items=len(rows),
+            fingerprint=dataset.fingerprint,
+            supervision=supervision,
+            seconds=0.0,
+            device=runtime.device.type,
+            precision=runtime.precision,
+            world_size=runtime.world_size,
+            versions={"disvae": __version__, "torch": str(torch.__version__)},
+            terms={},
+            own_model=not trainer.model.is_plain,
+        )
+        if previous is not None:
+            facts = replace(facts, seconds=previous.facts.seconds, aligned_afterwards=previous.facts.aligned_afterwards)
+        run = _train(trainer, Run(path, config, dataset.preprocessing, facts, (), {}), progress if leads else None)
+    if run.step < config.steps:
+        raise Interrupted(run)
+    if leads and not run.sample.active().any():
+        notes.warning(COLLAPSE_ADVICE)
+    return run
+
+
+def _take_weights(earlier: Run, tensors: dict[str, torch.Tensor]) -> None:
+    stored = earlier.arrays["model"]
+    shared = {name: tensor for name, tensor in tensors.items() if name in stored or "rings." not in name}
+    if any(name not in stored or stored[name].shape != tensor.shape for name, tensor in shared.items()):
+        raise DisvaeError(f"The weights of {earlier.name} do not fit these settings. Keep its kind of latents.")
+    for name, tensor in shared.items():
+        tensor.copy_(torch.from_numpy(stored[name]))
+
+
+def _train(trainer: Trainer, blank: Run, progress: Callable[[Status], None] | None) -> Run:
+    """Run the loop, and save whenever it says so."""
+    first_step, started, shown, run = trainer.step, time.perf_counter(), 0.0, None
+    with _deferred_interrupts() as interrupted:
+        # A run that has already finished is only saved again, which mends a config.yaml that a kill left behind.
+        for save in trainer.run(interrupted.is_set) if trainer.step < trainer.config.steps else [True]:
+            now = time.perf_counter()
+            if progress is not None and trainer.step > first_step and now - shown > STATUS_SECONDS:
+                shown = now
+                progress(_status(trainer, (trainer.step - first_step) / (now - started)))
+            if save:
+                run = _snapshot(trainer, blank, now - started)
+                if trainer.runtime.rank == 0:
+                    write_checkpoint(run.path, run)
+                    run_folder.write_config(run.path.parent, run.config.to_dict())
+    assert run is not None
+    return run
+
+
+def _status(trainer: Trainer, speed: float) -> Status:
+    recent = trainer.history.recent()
+    kl = recent.pop("kl_per_latent", None)
+    terms = {name: float(value) for name, value in recent.items()}
+    return Status(
+        trainer.step, trainer.config.steps, terms, None if kl is None else int((kl >= ACTIVE_KL).sum()), speed
+    )
+
+
+def _snapshot(trainer: Trainer, blank: Run, seconds: float) -> Run:
+    rows = trainer.sample_rows
+    codes, terms = trainer.encode(rows), trainer.measure(rows)
+    if not np.isfinite([*terms.values(), codes.mean.sum()]).all():
+        raise JobError(f"Training diverged at step {trainer.step:,}: the loss is no longer finite. Try a lower --lr.")
+    sample = {"rows": rows, "mean": codes.mean} | ({} if codes.logvar is None else {"logvar": codes.logvar})
+    arrays = {group: as_arrays(tensors) for group, tensors in trainer.tensors().items()}
+    arrays |= {"history": trainer.history.arrays(), "holdout": trainer.holdout, "sample": sample}
+    # Batches and noise follow from these two numbers alone.
+    arrays["random"] = {"seed_and_step": np.array([trainer.config.seed, trainer.step])}
+    facts = replace(blank.facts, step=trainer.step, seconds=blank.facts.seconds + seconds, terms=terms)
+    return replace(blank, facts=facts, latents=codes.latents, arrays=arrays)
+
+
+def _check_continuation(previous: Run, config: Config, dataset: Dataset, supervision: str, runtime: Runtime) -> None:
+    facts = previous.facts
+    if dataset.fingerprint != facts.fingerprint:
+        raise DisvaeError(
+            f"{config.data} is not the data that this run was trained on: its items have changed. "
+            "Point --data at the original, or start a new run."
+        )
+    if supervision != facts.supervision:
+        raise DisvaeError("The labels or pairs that this run trains on have changed. Restore them, or start a new run.")
+    if runtime.world_size != facts.world_size:
+        raise DisvaeError(
+            f"This run was trained by {facts.world_size} process(es), and another number would change its batches. "
+            f"Continue it with {facts.world_size}."
+        )
+    if (runtime.device.type, runtime.precision) != (facts.device, facts.precision):
+        notes.warning(f"This run began on {facts.device} {facts.precision}, so it will not continue bit for bit.")
+    if config.steps != previous.config.steps:
+        notes.info(f"The schedules now stretch over {config.steps:,} steps.")
+
+
+@contextmanager
+def _deferred_interrupts() -> Iterator[threading.Event]:
+    """Turn Ctrl-C, SIGTERM and a closed terminal into a request that the loop answers between steps."""
+    interrupted = threading.Event()
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signals.append(signal.SIGHUP)
+    if threading.current_thread() is not threading.main_thread():
+        signals = []
+    before = {number: signal.signal(number, lambda *_: interrupted.set()) for number in signals}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,96 @@
+"""Writes latents files, as HDF5 or CSV. `data/latents.py` reads them."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.data.tables.sheet_layout import is_number
+from disvae_cli.files.hdf5 import open_hdf5
+from disvae_cli.files.hdf5_output import write_rows
+from disvae_cli.records.codes import Latents
+from disvae_cli.records.factors import Factor
+from disvae_cli.store.tables import Column, number_columns, text_cells, write_csv
+
+FORMAT, VERSION = "disvae-latents", 1
+_RESERVED = re.compile(
+    r"id|(z|logvar|kind|period)[_ .]?\d+", re.I
+)  # a factor of such a name would be read back as a code
+
+
+def write_latents(path: Path, count: int, blocks: Iterator[Latents], identity: Mapping[str, Any]) -> None:
+    """`identity` says which model made the codes."""
+    first = next(blocks)
+    blocks = chain([first], blocks)
+    if path.suffix.lower() == ".csv":
+        write_csv(path, _header(first), map(_columns, blocks))
+        return
+    attributes = {
+        "/": {"format": FORMAT, "format_version": VERSION, **identity},
+        "mean": {
+            "kind": first.encoded.kind,
+            "names": [latent.name for latent in first.encoded.latents],
+            "kinds": [latent.kind for latent in first.encoded.latents],
+            "periods": [latent.period or 0.0 for latent in first.encoded.latents],
+        },
+        "factors": first.factors.attributes() if first.factors else {},
+    }
+    write_rows(path, count, map(_datasets, blocks), attributes)
+
+
+def weights_of(path: Path) -> str | None:
+    """The id of the weights that made a latents file, if it says."""
+    with suppress(OSError, KeyError, TypeError, RuntimeError), open_hdf5(path) as file:
+        return str(file.attrs["weights_id"])
+    return None
+
+
+def _datasets(block: Latents) -> dict[str, Any]:
+    factors = block.factors.values if block.factors else None
+    return {"mean": block.encoded.mean, "logvar": block.encoded.logvar, "ids": list(block.ids), "factors": factors}
+
+
+def _header(block: Latents) -> list[str]:
+    prefixes = ["z"] if block.encoded.logvar is None else ["z", "logvar"]
+    codes = [f"{prefix}{latent}" for prefix in prefixes for latent in range(block.encoded.mean.shape[1])]
+    factors = block.factors.names if block.factors else ()
+    labels = (f"factor_{name}" if _RESERVED.fullmatch(name) else name for name in factors)
+    return ["id", *codes, *labels, *_descriptions(block)]
+
+
+def _descriptions(block: Latents) -> dict[str, str]:
+    """CSV has no attributes, so a latent that is not plain gets last columns that say the same in every row."""
+    cells = {}
+    for index, latent in enumerate(block.encoded.latents):
+        if latent.kind != "gaussian":
+            cells[f"kind{index}"] = latent.kind
+        if latent.period:
+            cells[f"period{index}"] = f"{latent.period:.9g}"
+    return cells
+
+
+def _columns(block: Latents) -> list[Column]:
+    columns = [text_cells(block.ids), *number_columns(block.encoded.mean)]
+    if block.encoded.logvar is not None:
+        columns += number_columns(block.encoded.logvar)
+    if block.factors:
+        columns += map(_labels, block.factors.columns, block.factors.values.T)
+    return columns + [[cell] * len(block.ids) for cell in _descriptions(block).values()]
+
+
+def _labels(factor: Factor, values: np.ndarray) -> Column:
+    """Labels as the user wrote them. A missing one is an empty cell."""
+
+    def spell(value: float) -> str:
+        if math.isnan(value):
+            return ""
+        label = factor.levels[int(value)] if 0 <= value < len(factor.levels) else str(value).removesuffix(".0")
+        return label if is_number(label) else text_cells([label])[0]
+
+    present, places = np.unique(values, return_inverse=True)
+    return np.array([spell(value) for value in present.tolist()], object)[places].tolist()

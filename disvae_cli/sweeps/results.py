@@ -1,0 +1,80 @@
+"""Gathers a sweep's result from its run folders, and ranks the runs without labels."""
+
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.scores import VITAL, choose_scores
+from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
+from disvae_cli.records.sweep import SweepResult, SweepRun
+from disvae_cli.runs.run import open_run
+from disvae_cli.sweeps.plan import Planned
+from disvae_cli.sweeps.task import kept_scores, missing_scores
+
+FEWEST_TRUSTED_SEEDS = 3
+
+
+def collect(folder: Path, title: str, entries: list[Planned], errors: dict[Path, str]) -> SweepResult:
+    runs: list[SweepRun] = []
+    skipped: dict[str, str] = {}
+    notes: list[str] = []
+    for _, setting in groupby(entries, lambda entry: entry.run.setting):
+        found = [_read(entry, errors.get(entry.task.folder), skipped, notes) for entry in setting]
+        runs += _ranked(found)
+        if collapsed := [run for run, codes in found if codes is not None and not codes.active().any()]:
+            notes.append(f"{collapsed[0].setting}, in {len(collapsed)} of {len(found)} runs: {COLLAPSE_ADVICE}")
+    # Scores that were asked for earlier stay, as long as every finished run has them.
+    finished = [set(run.scores) for run in runs if run.status == "finished"]
+    asked = choose_scores(words := entries[0].task.metrics)
+    shown = {*asked, *VITAL, *(set.intersection(*finished) if finished else ())}
+    runs = [replace(run, scores={name: v for name, v in run.scores.items() if name in shown}) for run in runs]
+    if any(entry.task.config.holdout for entry in entries):
+        notes.append("With --holdout, the fit is that of the held-out items.")
+    result = SweepResult(folder, title, tuple(runs), skipped, named=asked if words else ())
+    return replace(result, notes=tuple(dict.fromkeys(notes + _ranking_notes(result))))
+
+
+def _read(
+    entry: Planned, error: str | None, skipped: dict[str, str], notes: list[str]
+) -> tuple[SweepRun, Encoded | None]:
+    """The run's record and, if it has finished, its codes of the items that all seeds of a setting share."""
+    if error is not None:
+        return replace(entry.run, status="failed", error=error), None
+    try:
+        run = open_run(entry.task.folder)
+    except DisvaeError:
+        return entry.run, None
+    kept = kept_scores(entry.task, run.weights_id)
+    if kept is None or missing_scores(entry.task, kept):
+        return entry.run, None
+    skipped |= {name: kept.skipped[name] for name in choose_scores(entry.task.metrics) if name in kept.skipped}
+    notes += [note for note in kept.notes if note != COLLAPSE_ADVICE]
+    return replace(entry.run, status="finished", scores=kept.scores), run.sample
+
+
+def _ranked(found: list[tuple[SweepRun, Encoded | None]]) -> list[SweepRun]:
+    """UDR compares the seeds of one setting, by their codes alone."""
+    models = {run.folder: codes for run, codes in found if codes is not None}
+    if len(models) < 2:
+        return [run for run, _ in found]
+    from disvae_cli.metrics.udr import udr
+
+    scores = dict(zip(models, udr(list(models.values())).tolist(), strict=True))
+    return [replace(run, udr=scores.get(run.folder)) for run, _ in found]
+
+
+def _ranking_notes(result: SweepResult) -> list[str]:
+    counts = [setting.finished for setting in result.settings if setting.finished]
+    if not counts:
+        return []
+    if not result.ranking:
+        return ["No run was chosen: UDR compares the seeds of a setting, and there are too few. Try --seeds 5."]
+    if result.chosen is None:
+        return ["No run was chosen: every UDR is 0, so no two seeds have an informative latent in common."]
+    if min(counts) < FEWEST_TRUSTED_SEEDS:
+        return [
+            "Some settings have too few finished seeds for UDR, which leaves out a lone run and can hardly tell "
+            "two apart. Try --seeds 5."
+        ]
+    return []

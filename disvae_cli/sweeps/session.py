@@ -1,0 +1,140 @@
+"""One call of a sweep: check everything, do the runs that are left, and write the result."""
+
+import hashlib
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.config.errors import DisvaeError, Progress, notes
+from disvae_cli.config.sweep import Grid
+from disvae_cli.data.load import load_dataset
+from disvae_cli.files.atomic import replacing
+from disvae_cli.files.names import CHECKPOINT, CONFIG, LOCK, SWEEP_CONFIG, SWEEP_FILE
+from disvae_cli.records.sweep import SweepResult
+from disvae_cli.runs.outputs import Inputs
+from disvae_cli.runs.resolution import inherited
+from disvae_cli.runs.run import take_array
+from disvae_cli.store import run_folder
+from disvae_cli.store.run_folder import default_name
+from disvae_cli.store.sweep import is_sweep, write_sweep
+from disvae_cli.sweeps import slurm
+from disvae_cli.sweeps.exports import EXPORTS, write_exports
+from disvae_cli.sweeps.plan import Checked, Planned, check_settings, plan
+from disvae_cli.sweeps.results import collect
+from disvae_cli.sweeps.task import Task
+from disvae_cli.sweeps.workers import run_here
+
+SWEEPS = Path("sweeps")
+PARTS = 100  # of a run, in the progress count
+
+
+def run_sweep(given: dict[str, Any], out: Path | None, progress: Progress, reading: Progress) -> SweepResult:
+    array, given = take_array(given)
+    given = inherited(given)
+    grid = Grid.from_dict(given)
+    first = next(grid.points()).config
+    folder = out or SWEEPS / default_name(replace(first, method="-".join(grid.methods)))
+    _check_folder(folder, Inputs([point.config.to_dict() for point in grid.points()]))
+    if grid.cluster:
+        slurm.check_cluster(grid.cluster)
+    if array is not None:
+        load_dataset(first, array=array)  # so that a bad array is refused before it is written
+        grid = replace(grid, lists=grid.lists | {"data": [str(_keep_array(folder, array))]})
+    settings = check_settings(grid, reading)
+
+    with run_folder.locked(folder):
+        if grid.cluster:
+            slurm.check_no_jobs(folder)
+        entries = plan(grid, settings, folder)
+        if not is_sweep(folder):
+            write_sweep(SweepResult(folder, grid.title, tuple(entry.run for entry in entries)))
+        run_folder.write_config(folder, _anchored(grid, settings), SWEEP_CONFIG)
+        tally = _Tally(entries, progress)
+        try:
+            _run(grid, folder, entries, tally)
+        except KeyboardInterrupt:
+            _write(collect(folder, grid.title, entries, tally.errors))
+            raise SweepInterrupted(folder) from None
+        result = _write(collect(folder, grid.title, entries, tally.errors))
+    for note in result.notes:
+        notes.warning("%s", note)
+    return result
+
+
+class _Tally:
+    def __init__(self, entries: list[Planned], progress: Progress) -> None:
+        self.shares = {entry.task.folder: PARTS * entry.done for entry in entries}
+        self.errors: dict[Path, str] = {}
+        self.progress = progress
+
+    def advance(self, task: Task, share: float) -> None:
+        self._show(task, min(PARTS - 1, int(PARTS * share)))
+
+    def finish(self, task: Task, error: str | None) -> None:
+        if error is not None:
+            self.errors[task.folder] = error
+            notes.warning("%s failed. %s", task.folder.name, error)
+        self._show(task, PARTS)
+
+    def _show(self, task: Task, parts: int) -> None:
+        self.shares[task.folder] = parts
+        if self.progress:
+            self.progress(sum(self.shares.values()), PARTS * len(self.shares))
+
+
+def _run(grid: Grid, folder: Path, entries: list[Planned], tally: _Tally) -> None:
+    # Seed by seed, so that a sweep that is stopped early can already compare its settings.
+    tasks = sorted((entry.task for entry in entries if not entry.done), key=lambda task: task.config.seed)
+    done = len(entries) - len(tasks)
+    notes.info(f"Sweeping {len(entries)} run(s) into {folder}" + f": {done} already finished" * bool(done))
+    if not tasks:
+        return
+    if grid.cluster:
+        slurm.run_on_slurm(tasks, folder, grid.cluster, grid.own.get("jobs"), tally.finish)
+    else:
+        run_here(tasks, len(entries), grid.own.get("jobs"), tally.advance, tally.finish)
+
+
+def _write(result: SweepResult) -> SweepResult:
+    write_sweep(result)
+    write_exports(result)
+    return result
+
+
+def _check_folder(folder: Path, inputs: Inputs) -> None:
+    inputs.results_folder(folder, (SWEEP_FILE, SWEEP_CONFIG, *EXPORTS))
+    if not is_sweep(folder) and not (folder / LOCK).exists():
+        for name in (SWEEP_CONFIG, *EXPORTS):
+            if (folder / name).exists():
+                raise DisvaeError(f"{folder} is not a sweep, and its {name} would be replaced. Choose another --out.")
+    if (folder / CONFIG).exists() and (folder / CHECKPOINT).exists():
+        raise DisvaeError(f"{folder} holds a single run. Choose another --out for the sweep.")
+
+
+def _keep_array(folder: Path, array: np.ndarray) -> Path:
+    """Workers and cluster nodes need the data as a file."""
+    digest = hashlib.sha256(repr((array.shape, array.dtype)).encode())
+    digest.update(np.ascontiguousarray(array).data)
+    if not (path := folder / f"array-{digest.hexdigest()[:8]}.npy").exists():
+        with replacing(path) as scratch:
+            np.save(scratch, array, allow_pickle=False)
+    return path
+
+
+def _anchored(grid: Grid, settings: list[Checked]) -> dict[str, Any]:
+    """The options with absolute paths, so that the sweep can be resumed from any folder."""
+    options = grid.to_dict() | {"data": list(dict.fromkeys(setting.config.data for setting in settings))}
+    return options | {
+        name: list(map(os.path.abspath, options[name])) for name in ("factors", "pairs") if name in options
+    }
+
+
+class SweepInterrupted(KeyboardInterrupt):
+    """The sweep was stopped by Ctrl-C or SIGTERM, and its runs have saved."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"Stopped, and saved to {folder}.")
+        self.folder = folder

@@ -1,0 +1,106 @@
+"""One run of a sweep: train what is left to train, and score what is left to score."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from disvae_cli.api.evaluate import evaluate
+from disvae_cli.api.train import train
+from disvae_cli.config.data_options import DATA_OPTIONS, RUN_DATA_OPTIONS
+from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.plugins import unpack
+from disvae_cli.config.scores import VITAL, choose_scores
+from disvae_cli.config.training import Config
+from disvae_cli.files.names import CHECKPOINT
+from disvae_cli.records.scores import Evaluation
+from disvae_cli.runs.run import Run, open_run
+from disvae_cli.store.scores import read_scores, write_scores
+
+# Apart from scores.h5, which `disvae evaluate` may fill from other labels or seeds.
+SWEEP_SCORES = "sweep_scores.h5"
+# These choose labels. Where they also change the items, the data's fingerprint shows it.
+COLUMN_ROLES = ("factor_columns", "ignore_columns", "id_column")
+TRAINING_SHARE = 0.9  # of a run's progress
+
+
+@dataclass(frozen=True)
+class Task:
+    folder: Path  # absolute
+    config: Config  # resolved
+    metrics: tuple[str, ...]  # the words of --metrics
+    exclude_factors: tuple[str, ...]
+    labels: str  # a fingerprint of the labels
+    metric_options: dict[str, Any]
+    plugins: tuple[list[Path], bytes]
+
+
+def perform(task: Task, progress: Callable[[float], None]) -> str | None:
+    """Finish the run, and return None, or the reason why it failed. An interrupt passes through."""
+    try:
+        unpack(*task.plugins)
+        run = _trained(task, progress)
+        _score(task, run, progress)
+    except DisvaeError as error:
+        return str(error)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def kept_scores(task: Task, weights_id: str) -> Evaluation | None:
+    """What the sweep has scored so far, if that was of these weights and these labels."""
+    try:
+        kept = read_scores(task.folder / SWEEP_SCORES)
+    except DisvaeError:
+        return None
+    basis = kept.weights_id, kept.settings.get("labels"), kept.settings.get("excluded_factors")
+    if kept.settings.get("options", {}) != task.metric_options:
+        return None
+    return (
+        kept if "fingerprint" in kept.settings and basis == (weights_id, task.labels, [*task.exclude_factors]) else None
+    )
+
+
+def missing_scores(task: Task, kept: Evaluation | None) -> list[str]:
+    settled = set() if kept is None else {*kept.scores, *kept.skipped}
+    if kept is not None and "d_lsbd" in _words(task) and "d_lsbd" not in kept.scores:
+        settled.discard("d_lsbd")  # asking for it by name makes it possible where it was skipped
+    return [name for name in dict.fromkeys((*choose_scores(task.metrics), *VITAL)) if name not in settled]
+
+
+def _words(task: Task) -> list[str]:
+    return [word.lower() for word in task.metrics]
+
+
+def _trained(task: Task, progress: Callable[[float], None]) -> Run:
+    options: dict[str, Any] = task.config.to_dict() | dict.fromkeys(task.config.automatic)
+    if (task.folder / CHECKPOINT).exists():
+        if (run := open_run(task.folder)).step >= run.config.steps:
+            return run
+        options = {name: value for name, value in options.items() if name not in COLUMN_ROLES}
+        options["resume"] = task.folder
+    else:
+        options |= {"out": task.folder, "force": True}  # at most, a run that never saved has left its config here
+    return train(progress=lambda status: progress(TRAINING_SHARE * status.step / status.steps), **options)
+
+
+def _score(task: Task, run: Run, progress: Callable[[float], None]) -> None:
+    kept, config = kept_scores(task, run.weights_id), task.config
+    if not (missing := missing_scores(task, kept)):
+        return
+    data_options: dict[str, Any] = {name: getattr(config, name) for name in RUN_DATA_OPTIONS if name in DATA_OPTIONS}
+    data_options["factors"] = config.factors or ""  # None would fall back on the labels that the run was trained with
+    new = evaluate(
+        run,
+        metrics=[*(task.metrics or ["default"]), *VITAL]
+        if "d_lsbd" in missing
+        else missing,  # naming it would declare the factors cyclic
+        exclude_factors=task.exclude_factors,
+        device=config.device,
+        precision=config.precision,
+        progress=lambda done, total: progress(TRAINING_SHARE + (1 - TRAINING_SHARE) * done / total),
+        **task.metric_options,
+        **data_options,
+    )
+    write_scores(task.folder / SWEEP_SCORES, new if kept is None else kept.with_scores_of(new))

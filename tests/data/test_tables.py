@@ -1,0 +1,234 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from disvae_cli import DisvaeError
+from disvae_cli.config.data_options import IN_MEMORY, DataOptions
+from disvae_cli.data.labels import join_labels
+from disvae_cli.data.load import load_dataset
+from disvae_cli.data.pairs import read_pairs
+from disvae_cli.data.tables.sheet import read_sheet
+
+CLEAN = "id,kind,size,weight\n007,cat,1.5,1234.5\n008,dog,-2.25,20\n010,cat,0.5,31000.75\n011,dog,4,8\n"
+SIZES, WEIGHTS = [1.5, -2.25, 0.5, 4], [1234.5, 20, 31000.75, 8]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def written(text, name="a.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return str(tmp_path / name)
+
+    return written
+
+
+@pytest.fixture
+def warned(caplog, monkeypatch):
+    monkeypatch.setattr("disvae_cli.config.errors.notes.handlers", [caplog.handler])
+    return caplog
+
+
+def load(data, trained=None, **options):
+    return load_dataset(DataOptions(data=data, **options), trained)
+
+
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": EUROPEAN,
+    "grouped decimal commas": EUROPEAN.replace("1234", "1.234").replace("31000", "31.000"),
+    "grouped by spaces": EUROPEAN.replace("31000", "31\u00a0000").replace("-", "\u2212"),
+    "grouped and quoted": CLEAN.replace("1234.5", '"1,234.5"'),
+    "spaces": CLEAN.replace(",", " , "),
+    "blank rows": "\n" + CLEAN.replace("\n008", "\n\n,,,\n  \n008") + "\n\n",
+    "title": "Animals, spring 2024\n\n" + CLEAN,
+    "padded title": "Animals;;;\nExported;today;;\n" + EUROPEAN,
+    "separator hint": "sep=;\n" + EUROPEAN,
+    "empty last columns": CLEAN.replace("\n", ",,\n"),
+    "unnamed index": CLEAN.removeprefix("id"),
+    "totals": CLEAN + "Total,,3.75,32263.25\n",
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_table_as_spreadsheets_save_it(write, way):
+    dataset = load(write(SAVED[way]))
+    assert dataset.names == ["007", "008", "010", "011"]
+    assert dataset.preprocessing.columns == ("size", "weight")
+    assert dataset.preprocessing.centre == (np.mean(SIZES), np.mean(WEIGHTS))
+    assert (dataset.factors.values[:, 0].tolist(), dataset.factors.columns[0].levels) == ([0, 1, 0, 1], ("cat", "dog"))
+    assert dataset.fingerprint == load(write(CLEAN, "clean.csv")).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no rows"),
+        ("a,b\n", "no rows"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.replace("cat", "chât").encode("cp1252"), "UTF-8"),
+        (CLEAN.replace("weight", "size"), "more than one column named 'size'"),
+        (CLEAN.replace("0.5", "about 1"), "line 4, column 'size': 'about 1' is not a number"),
+        ("Title\n\n" + CLEAN.replace("0.5", ""), "line 6, column 'size': the value is missing"),
+        (CLEAN.replace("0.5", "n/a"), "line 4, column 'size': the value is missing"),
+        (CLEAN.replace("0.5", "1e999"), "line 4, column 'size'"),
+        (CLEAN.replace("0.5", "1e300"), "line 4, column 'size': the number is too large"),
+        (CLEAN.replace("0.5", "0,5"), "line 4: cell 5 has no name"),
+        ("a,b\n" + "1,2\n" * 300 + "1,2,3\n", "line 302 has 3 cells"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n1,5,2,5\n", "line 2: cell 3 has no name"),
+        ('a,b\n1,"1,234"\n2,"5,678"\n', "line 2, column 'b': cannot tell which mark"),
+        ("a;b\n1;987\n2;1.234\n", "line 3, column 'b': cannot tell which mark"),
+        ("a;b\n" + "1;2\n" * 300 + "2.5;1.234\n", "line 302, column 'b': cannot tell which mark"),
+        ("a,b\n1,12%\n2,15%\n", "'12%' is not a number"),
+        ("a,b\nkg,cm\n1,2\n3,4\n", "line 2, column 'a': 'kg' is not a number"),
+        (CLEAN.replace("dog,4", '"dog,4'), "quotation mark"),
+        ("a,b\nx,y\nx,z\n", "no column of numbers"),
+    ],
+)
+def test_a_table_that_cannot_be_trusted_gets_its_cause(write, text, cause):
+    with pytest.raises(DisvaeError, match=cause):
+        load(write(text))
+
+
+@pytest.mark.parametrize(
+    ("rows", "value"),
+    [("1;1,234", 1.234), ("1;1.234\n0.5;2", 1.234), ("1;1.234\n0,5;2", 1234), ("1;1,234\n2;?", 1.234)],
+)
+def test_three_digits_after_a_mark_follow_the_rest_of_the_file(write, rows, value):
+    assert read_sheet(write(f"a;b\n{rows}\n")).numbers("b")[0] == value
+
+
+def test_headers_that_are_missing_or_numbers(write):
+    assert read_sheet(write("1.5,2\n3,4\n")).numbers("column_1").tolist() == [1.5, 3]
+    assert read_sheet(write("0,1\n3,4\n")).numbers("1").tolist() == [4]
+    assert read_sheet(write("id,400,410\na,3,4\n")).names == ("id", "400", "410")
+    assert read_sheet(write("400,410,420,430\n3,4,1,9\n")).numbers("410").tolist() == [4]
+    assert read_sheet(write("land,2023,2024\nPeru,3,7\n")).names == ("land", "2023", "2024")
+    assert read_sheet(write("5.1,3.5,setosa\n4.9,3,setosa\n")).numbers("column_1").tolist() == [5.1, 4.9]
+    assert read_sheet(write("height\n1.5\n2\n")).numbers("height").tolist() == [1.5, 2]
+
+
+def test_constant_and_huge_columns_are_standardised(tmp_path):
+    table = np.random.default_rng(0).normal(size=(500, 12))
+    table[:, 3], table[:, 4] = 0.1, table[:, 4] * 1e9 + 1e15
+    np.save(tmp_path / "a.npy", table)
+    dataset = load(str(tmp_path / "a.npy"))
+    assert dataset.items.dtype == np.float32 and not dataset.items[:, 3].any()
+    np.testing.assert_allclose(np.delete(dataset.items.std(0), 3), 1, rtol=1e-5)
+    np.testing.assert_allclose(dataset.preprocessing.in_own_units(dataset.items), table, rtol=1e-6, atol=1e-6)
+
+
+def test_an_arrays_columns_can_be_given_roles():
+    table = np.arange(24.0).reshape(6, 4)
+    options = DataOptions(data=IN_MEMORY, factor_columns=("column_1",), ignore_columns=("column_3",))
+    trained = load_dataset(options, array=table)
+    assert trained.preprocessing.columns == ("column_2", "column_4")
+    again = load_dataset(DataOptions(data=IN_MEMORY), trained.preprocessing, table[4:])
+    assert np.array_equal(again.items, trained.items[4:]) and again.factors.values.tolist() == [[16], [20]]
+    with pytest.raises(DisvaeError, match="trained on 2"):
+        load_dataset(DataOptions(data=IN_MEMORY), trained.preprocessing, np.zeros((3, 9)))
+
+
+def test_new_rows_are_matched_by_column_name_and_keep_the_standardisation(write):
+    options = {"factor_columns": ("kind",), "id_column": "id"}
+    trained = load(write(CLEAN), **options)
+    new = load(write("Weight,extra,size\n20,1,-2.25\n", "new.csv"), trained.preprocessing, **options)
+    assert np.array_equal(new.items, trained.items[1:2]) and new.factors is None
+    with pytest.raises(DisvaeError, match=r"lacks 1 .*'weight'"):
+        load(write("size,wieght\n1,2\n", "new.csv"), trained.preprocessing)
+
+
+def test_columns_are_named_by_the_user(write):
+    path = write(CLEAN)
+    dataset = load(path, factor_columns=("size",), ignore_columns=("kind",))
+    assert (dataset.preprocessing.columns, dataset.factors.values[:, 0].tolist()) == (("weight",), SIZES)
+    with pytest.raises(DisvaeError, match="Did you mean size"):
+        load(path, ignore_columns=("sise",))
+    with pytest.raises(DisvaeError, match="'dog' is blank or repeated"):
+        load(path, id_column="kind")
+    labels = write("id,age,junk\n11,4,x\n10,3,x\n8,2,x\n7,1,x\n", "labels.csv")
+    joined = load(path, factors=labels, factor_columns=("kind",), ignore_columns=("junk",)).factors
+    assert (joined.names, joined.values[:, 1].tolist()) == (("kind", "age"), [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ("a/x.png", "b/x.png", "b/é.png"),
+        ("./a/x.png", "b\\x.png", "b/e\u0301.png"),
+        ("/data/photos/a/x.png", "photos/B/X.PNG", "é"),
+    ],
+)
+def test_labels_join_by_name_in_any_order(write, keys):
+    path = write("size,file\n" + "".join(f"{n},{key}\n" for n, key in reversed(list(enumerate(keys)))))
+    assert join_labels(path, ["a/x.png", "b/x.png", "b/é.png"], DataOptions()).values.tolist() == [[0], [1], [2]]
+
+
+def test_what_does_not_match_is_reported_and_never_guessed(write, warned):
+    path = write("file,size\nx.png,1\nc/y.png,2\na/z.png,3\n")
+    factors = join_labels(path, ["a/x.png", "b/x.png", "a/y.png", "a/z.png"], DataOptions())
+    np.testing.assert_array_equal(factors.values[:, 0], [np.nan, np.nan, np.nan, 3])
+    assert "2 of 3 rows" in warned.text and "3 of 4 items" in warned.text and "'c/y.png'" in warned.text
+
+
+def test_labels_that_look_alike(write, warned):
+    path = write("id,kind\n0,café\n1,cafe\u0301\n2,Café\n")
+    assert join_labels(path, ["0", "1", "2"], DataOptions()).values[:, 0].tolist() == [1, 1, 0]
+    assert "'café' and 'Café' count as different" in warned.text
+
+
+def test_ids_stay_text(write):
+    path = write("id,label\n7,1\n007,2\n'=sum,3\n'-1,4\nNA,5\n")
+    assert join_labels(path, ["NA", "-1", "=sum", "007", "7"], DataOptions()).values[:, 0].tolist() == [5, 4, 3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("size,shape\n0,1\n0,0\n", "never joined by position"),
+        ("file,size\nq.png,1\n", "No row .* names an item"),
+        ("id,size\n0,1\n0,2\n", "twice"),
+        ("id\n0\n1\n", "no labels"),
+        ("0.png,1\n1.png,2\n", "no header"),
+    ],
+)
+def test_a_label_file_that_cannot_be_joined_gets_its_cause(write, text, cause):
+    with pytest.raises(DisvaeError, match=cause):
+        join_labels(write(text), ["0", "1"], DataOptions())
+
+
+@pytest.mark.parametrize("header", ["first,second\n", "", "0,1\n"])
+def test_pairs_become_rows(write, header):
+    dataset = load(write(CLEAN))
+    assert read_pairs(write(header + "007,011\n010,008\n", "pairs.csv"), dataset).tolist() == [[0, 3], [2, 1]]
+    with pytest.raises(DisvaeError, match="no item is called '012'"):
+        read_pairs(write(header + "007,011\n010,012\n", "pairs.csv"), dataset)
+
+
+def test_a_first_pair_is_not_mistaken_for_a_header(write):
+    assert read_pairs(write("0,1\n2,3\n"), load("square")).tolist() == [[0, 1], [2, 3]]
+
+
+PIECES = [*",,,;\t|\"\n\n\r .-'\0", "1", "0", "2.5", "1,5", "1e400", "9" * 30, "nan", "id", "a", "é", "True", "Total"]
+
+
+@given(st.integers(0, len(CLEAN)), st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.booleans())
+@settings(max_examples=300)
+def test_any_text_gives_a_table_or_a_clear_error(tmp_path_factory, at, junk, alone):
+    path = tmp_path_factory.getbasetemp() / "fuzz.csv"
+    path.write_bytes((junk if alone else CLEAN[:at] + junk + CLEAN[at:]).encode())
+    for read in (lambda: load(str(path)).items, lambda: join_labels(path, ["007", "1"], DataOptions()).values):
+        try:
+            assert not np.isinf(read()).any()
+        except DisvaeError as error:
+            assert "fuzz.csv" in str(error)
+
+
+def test_na_is_a_missing_label_and_none_is_a_class(tmp_path):
+    (tmp_path / "t.csv").write_text("x,drug\n" + "".join(f"{n}.5,{['NA', 'none', 'A'][n % 3]}\n" for n in range(12)))
+    factors = load_dataset(DataOptions(data=str(tmp_path / "t.csv"))).factors
+    assert factors.columns[0].levels == ("A", "none") and np.isnan(factors.values[::3]).all()

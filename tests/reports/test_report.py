@@ -1,0 +1,151 @@
+"""`disvae report`, and its pages in a browser."""
+
+import shutil
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from disvae_cli import DisvaeError, evaluate, report, traverse
+from disvae_cli.records.sweep import SweepResult, SweepRun
+from disvae_cli.reports.explorer import FRAME_BYTES, explorer
+from disvae_cli.runs.kept_scores import kept_evaluation
+from disvae_cli.runs.run import open_run
+from disvae_cli.store.sweep import write_sweep
+from tests.small_runs import COLUMNS, FACTOR, collapsed
+
+OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"  # noqa: E501
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=OFFLINE.split())
+
+
+@contextmanager
+def opened(browser, path):
+    """The page on a phone's screen. It must fit, draw every picture, fetch nothing and log nothing."""
+    address, events = Path(path).resolve().as_uri(), []
+    with browser.new_page(viewport={"width": 360, "height": 740}, offline=True) as page:
+        page.on("console", lambda message: events.append(message.text))
+        page.on("pageerror", lambda error: events.append(error))
+        page.on("request", lambda request: request.url.startswith(("data:", address)) or events.append(request.url))
+        page.goto(address)
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth && image.alt)")
+        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        yield page
+    assert not events
+    assert Path(path).stat().st_size < 5e6
+
+
+def assert_keys_move(page, part):
+    card = page.locator(".slider").first
+    card.locator("input").press("Home")
+    before, value = card.locator(part).screenshot(), card.locator("output").inner_text()
+    page.keyboard.press("End")
+    assert card.locator(part).screenshot() != before
+    assert card.locator("output").inner_text() != value
+
+
+def test_a_run_of_images(disvae, browser, sprites_run):
+    shutil.copytree(sprites_run, "runs/one")
+    mig = evaluate("runs/one", metrics="mig").scores["mig"]
+    assert "runs/one/report.html" in disvae("report").out
+    with opened(browser, "runs/one/report.html") as page:
+        active = open_run(sprites_run).sample.active().sum()
+        assert page.locator(".slider").count() == active
+        assert page.locator("#extremes img").count() == 10 * active
+        assert page.locator("#reconstructions img").count() == 24
+        assert f"{mig:.3f}" in page.inner_text("#scores")
+        for picture in "Heat map", "Loss over", "KL of each latent":
+            assert page.get_by_alt_text(picture).count() == 1
+        assert_keys_move(page, "img")
+        before = page.locator(".slider img").first.get_attribute("src")
+        page.locator("[name=start]").first.press("ArrowRight")
+        assert page.locator(".slider img").first.get_attribute("src") != before
+
+
+def test_a_table_is_evaluated_and_its_names_stay_text(disvae, browser, table):
+    shutil.copytree(table / "run", "<b>run", ignore=shutil.ignore_patterns("scores.h5"))
+    disvae("report", "<b>run", "-o", "page.html")
+    assert kept_evaluation(open_run("<b>run")).factor_names == (FACTOR,)
+    assert "--force" in disvae("report", "<b>run", "-o", "page.html", status=2).err
+    with opened(browser, "page.html") as page:
+        assert page.inner_text("h1") == "<b>run"
+        assert page.locator(".factor").first.inner_text() == FACTOR
+        assert all(name in page.inner_text("#reconstructions") for name in (*COLUMNS, "constant"))
+        assert_keys_move(page, "table")
+
+
+def test_circles_get_a_torus(circles, tmp_path):
+    evaluate(run := shutil.copytree(circles, tmp_path / "run"), metrics="d_lsbd")
+    page = report(run)
+    assert all(text in page for text in ("on a torus", "once round its circle", "D_LSBD"))
+
+
+def test_a_lone_checkpoint_without_its_data(disvae, quantised):
+    shutil.copy(quantised / "checkpoint.h5", "model.h5")
+    assert "without the run's data" in disvae("report", "model.h5").err
+    page = Path("model-report.html").read_text(encoding="utf-8")
+    assert all(text in page for text in ("through its levels", 'type="range"', "no reconstructions", "need labels"))
+    assert "nowhere" in disvae("report", "model.h5", "--data", "nowhere", status=2).err
+
+
+def test_large_noisy_pictures_are_shrunk_to_fit(photos):
+    small = traverse(photos / "run", latents="all", steps=17, count=4)
+    noise = np.random.default_rng(0).random((1, 1, 1, 160, 160, 3), np.float32)
+    made = explorer(
+        replace(
+            small,
+            latents=small.latents * 3,
+            values=np.tile(small.values, (3, 1)),
+            decoded=np.broadcast_to(noise, (4, 9, 17, 160, 160, 3)),
+            starts=noise[0, 0].repeat(4, 0),
+        )
+    )
+    assert len(made.sliders) == 9
+    assert sum(len(frame) for slider in made.sliders for item in slider.frames for frame in item) <= FRAME_BYTES
+
+
+@pytest.fixture
+def sweep(photos, tmp_path):
+    def run(setting, seed, mig, udr):
+        scores = {"mig": mig, "reconstruction": 100 + 50 * mig, "kl": 3.0}
+        return SweepRun(setting, {}, "fast", "photos", seed, f"run-{udr}", "finished", None, scores, udr)
+
+    runs = [run("beta=1", 0, 0.1, 0.2), run("beta=1", 1, 0.5, 0.3), run(FACTOR, 0, 0.2, 0.9), run(FACTOR, 1, 0.3, 0.4)]
+    runs.append(SweepRun("beta=9", {}, "fast", "photos", 0, "broken", "failed", "The <loss> is NaN"))
+    shutil.copytree(photos / "run", tmp_path / "sweep/run-0.9")
+    return SweepResult(tmp_path / "sweep", "photos, recipe fast", tuple(runs))
+
+
+def test_a_sweep(disvae, browser, sweep):
+    write_sweep(sweep)
+    disvae("report", "sweep")
+    with opened(browser, "sweep/report.html") as page:
+        assert "0.300 (0.200)" in page.inner_text("#settings")
+        assert f"{FACTOR}, seed 0" in page.inner_text("#best")
+        assert "The <loss> is NaN" in page.inner_text("#runs")
+        assert page.locator("#seeds img").count() == 4
+        assert page.get_by_alt_text("Reconstruction against MIG").count() == 1
+        assert_keys_move(page, "img")
+    assert "does not apply" in disvae("report", "sweep", "--data", "sprites", status=2).err
+
+
+def test_a_sweep_of_single_seeds_or_of_nothing(sweep):
+    page = report(replace(sweep, runs=(replace(sweep.runs[1], udr=None),)))
+    assert "best MIG" in page
+    assert "no traversals" in page
+    with pytest.raises(DisvaeError, match="has been scored"):
+        report(replace(sweep, runs=sweep.runs[-1:]))
+
+
+@pytest.mark.on_request
+def test_a_collapsed_run_says_so(photos, tmp_path):
+    assert "Every latent has collapsed" in report(collapsed(photos / "run", tmp_path / "run"))
