@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from disvae_cli.runs.run import open_run as open_run
     from disvae_cli.store.sweep import open_sweep as open_sweep
     from disvae_cli.sweeps.sweep import sweep as sweep
+    from disvae_cli.transformer import DisentangledVAE as DisentangledVAE
 
 __version__ = "0.1.0"
 
@@ -30,10 +31,12 @@ _MODULES = {
     "report": "reports.report",
     "sweep": "sweeps.sweep",
 }
-__all__ = ["DisvaeError", *_MODULES]
+__all__ = ["DisentangledVAE", "DisvaeError", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "DisentangledVAE":
+        return import_module("disvae_cli.transformer").DisentangledVAE
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from disvae_cli.config.plugins import taking_plugins

@@ -3,7 +3,7 @@
 import torch
 
 from disvae_cli.config import recipes
-from disvae_cli.config.methods import METHODS
+from disvae_cli.config.methods import METHODS, NETWORKS
 from disvae_cli.config.training import Config
 from disvae_cli.core.batch import Batch
 from disvae_cli.core.objective import build_objective
@@ -24,3 +24,6 @@ def batch_for(method, size=8, progress=1.0):
     views = () if METHODS[method].batches == "items" else (2,)
     x = torch.randint(256, (size, *views, *SHAPE), dtype=torch.uint8)
     return Batch(x=x, progress=torch.tensor(progress), warmth=ONE, shift=torch.rand(size, 2) * 6)
+
+
+IMAGE_NETWORKS = [name for name in NETWORKS if name != "residual"]

@@ -19,7 +19,7 @@ from disvae_cli.records.codes import Encoded, Latents
 from disvae_cli.records.decoded import Decoded
 from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs, identity
 from disvae_cli.runs.run import Run, is_run, open_run
-from disvae_cli.store.decoded import write_decoded
+from disvae_cli.store.decoded import write_decoded, write_filled
 from disvae_cli.store.images import write_folder, write_png
 from disvae_cli.store.latents_input import checked_codes, read_latents
 from disvae_cli.store.latents_output import weights_of
@@ -81,6 +81,7 @@ class _Decoding:
         force: bool,
         progress: Progress,
         reconstruct: bool = False,
+        fill: bool = False,
         count: int | None = None,
         seed: int | None = None,
         device: str | None = None,
@@ -91,18 +92,23 @@ class _Decoding:
         count, seed = chosen.get("count"), chosen.get("seed", 0)
         self.run, self.form, self.progress = run, run.preprocessing, progress
         self.dataset: Dataset | None = None
+        self.fill, reconstruct = fill, reconstruct or fill
+        if fill and (count or not self.form.is_table):
+            raise DisvaeError("--fill writes a table whole, so it is not for images, and takes no --count.")
         self._choose_output(
             output, force, Inputs(run, data_options, latents if isinstance(latents, str | Path) else None)
         )
         if reconstruct and latents is not None:
-            raise DisvaeError("--reconstruct takes its items from the data, so it cannot be given latents as well.")
+            raise DisvaeError(
+                "--reconstruct and --fill take their items from the data, so they cannot be given latents as well."
+            )
         for name, value in data_options.items():
             if not reconstruct and value is not None and not (latents is not None and name in _FILE_OPTIONS):
                 raise DisvaeError(f"{flag(name)} says which items to reconstruct. Add --reconstruct, or leave it out.")
 
         if reconstruct:
             self.dataset = run.dataset(progress, **data_options)
-            self.rows = random_rows(len(self.dataset), count or RECONSTRUCTIONS, seed)
+            self.rows = random_rows(len(self.dataset), None if fill else count or RECONSTRUCTIONS, seed)
             self.ids = self.dataset.ids(self.rows)
         elif latents is not None:
             codes, ids = _given_codes(run, latents, data_options)
@@ -136,15 +142,18 @@ class _Decoding:
             self.suffix = self.path.suffix.lower()
 
     def decode(self, part: slice) -> Decoded:
-        values = self.inference.decode(self.codes[part])
+        inputs = None if self.dataset is None else self.dataset.items[self.rows[part]]
+        values = expected = self.inference.decode(self.codes[part], inputs if self.form.is_table else None)
         if not (finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
             raise DisvaeError(f"The code of '{self.ids[part][finite.argmin()]}' is too large to decode. Drop that row.")
-        inputs = None if self.dataset is None else self.dataset.items[self.rows[part]]
         if self.form.is_table:
-            values, inputs = self.form.in_own_units(values), None if inputs is None else self.form.in_own_units(inputs)
+            values = self.form.typed(expected := self.form.in_own_units(values))
+            inputs = None if inputs is None else self.form.in_own_units(inputs)
+            if self.fill and inputs is not None:
+                values, inputs = np.where(np.isnan(inputs), values, inputs), None
         elif inputs is not None:
             inputs = inputs / np.float32(255)
-        return Decoded(values, self.codes[part], self.ids[part], inputs, self.form)
+        return Decoded(values, self.codes[part], self.ids[part], inputs, self.form, expected)
 
     def blocks(self) -> Iterator[Decoded]:
         total = len(self.ids)
@@ -160,6 +169,8 @@ class _Decoding:
         if self.suffix == ".png":
             [whole] = blocks
             write_png(self.path, contact_sheet(whole.values, whole.inputs))
+        elif self.fill and self.suffix == ".csv" and self.dataset is not None:
+            write_filled(self.path, self.dataset, blocks)
         elif self.suffix:
             write_decoded(self.path, self.form, len(self.ids), iter(blocks), identity(self.run))
         elif self.dataset is None:

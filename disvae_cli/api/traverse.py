@@ -12,7 +12,7 @@ from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
 from disvae_cli.config.option import parse_all
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.ids import match_ids
-from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
+from disvae_cli.records.codes import Encoded
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.traversal import Swept, Traversal
 from disvae_cli.runs.examples import data_if_at_hand, take_examples
@@ -60,7 +60,7 @@ def traverse(
     span = _parse_range(run, chosen.get("range", ()))
     names = chosen.get("items", ())
     if not run.sample.active().any():
-        notes.warning(COLLAPSE_ADVICE)
+        notes.warning(run.collapse_advice)
     if names and chosen.keys() & {"count", "seed"}:
         raise DisvaeError("--items names the starting items, so --count and --seed do not apply.")
     count = _choose_count(run, len(names) or chosen.get("count"), len(latents) * steps, animated)

@@ -32,6 +32,9 @@ def command(
     reconstruct: Annotated[
         bool, typer.Option("--reconstruct", help="Put items of the data beside their reconstructions.")
     ] = False,
+    fill: Annotated[
+        bool, typer.Option("--fill", help="Write the whole table, with its missing cells filled in.")
+    ] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Replace the output, or add to a folder that is not empty.")
     ] = False,
@@ -47,16 +50,31 @@ def command(
         run, latents = None, run
     opened = open_run(run)
     is_table = opened.preprocessing.is_table
-    name = "reconstructions" if reconstruct else "decoded" if latents else "samples"
+    name = "filled" if fill else "reconstructions" if reconstruct else "decoded" if latents else "samples"
     path = output or default_output(opened, f"{name}.{'csv' if is_table else 'png'}")
     preview = latents and not (output or is_table or options["count"])
     options |= {"count": PREVIEW} if preview else {}
     with display.progress("Decoding") as progress:
         count = decode_to_file(
-            opened, latents, path, force=force or not output, progress=progress, reconstruct=reconstruct, **options
+            opened,
+            latents,
+            path,
+            force=force or not output,
+            progress=progress,
+            reconstruct=reconstruct,
+            fill=fill,
+            **options,
         )
     what = "rows" if is_table else "images"
-    origin = ", each after its input," if reconstruct else "" if latents else " from the prior"
+    origin = (
+        ", with their gaps filled,"
+        if fill
+        else ", each after its input,"
+        if reconstruct
+        else ""
+        if latents
+        else " from the prior"
+    )
     display.result(f"Wrote {count:,} {what}{origin} to {path}")
     if preview and count == PREVIEW:
         display.say(f"A sheet shows the first {PREVIEW} codes. To decode all, add: -o images/", "dim")

@@ -21,17 +21,32 @@ class DataOptions:
     resize: str | None = _option(
         str, None, "How to fit an image of another shape, stretch by default.", choices=("stretch", "crop")
     )
-    key: str | None = _option(str, None, "Which array to read from an npz or HDF5 file.", metavar="NAME")
+    key: str | None = _option(
+        str, None, "Which array of an npz, HDF5 or h5ad file, or which sheet of a workbook.", metavar="NAME"
+    )
     channels: str | None = _option(str, None, "Where an array keeps its channels.", choices=("first", "last"))
     skip_corrupt: bool = _option(bool, False, "Leave out images that cannot be read, instead of stopping.")
     id_column: str | None = _option(str, None, "The column that names each row of a table.", metavar="NAME")
     factor_columns: tuple[str, ...] = _option(tuple, (), "Columns that are labels, not inputs.", metavar="A,B")
     ignore_columns: tuple[str, ...] = _option(tuple, (), "Columns to leave out.", metavar="A,B")
+    keep_columns: tuple[str, ...] = _option(
+        tuple, (), "Columns that are inputs, whatever they look like.", metavar="A,B"
+    )
+    categorical: tuple[str, ...] = _option(tuple, (), "Inputs that are classes, as text or numbers.", metavar="A,B")
+    header: str | None = _option(str, None, "Whether a table's first row names its columns.", choices=("yes", "no"))
+    transpose: bool = _option(bool, False, "The table has a column for each item.")
+    missing: tuple[str, ...] = _option(
+        tuple, (), "What else stands for a missing cell, such as -9999.", metavar="VALUE"
+    )
 
 
 DATA_OPTIONS = declared(DataOptions)
-# A trained model fixes the image size and the resize rule, so commands that are given a run do not offer them.
-RUN_DATA_OPTIONS = {name: entry for name, entry in DATA_OPTIONS.items() if name not in ("image_size", "resize")}
+# A trained model fixes the image size and the inputs, so commands that are given a run do not offer these.
+RUN_DATA_OPTIONS = {
+    name: entry
+    for name, entry in DATA_OPTIONS.items()
+    if name not in ("image_size", "resize", "keep_columns", "categorical")
+}
 RUN_DATA_OPTIONS["allow_foreign"] = Option(
     bool, False, "Use data in other units than the training data's, or codes from other weights.", panel="Data"
 )

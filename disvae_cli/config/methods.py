@@ -111,6 +111,6 @@ enter(
 enter(
     Network("burgess", "disvae_cli.core.networks.convolutional:burgess"),
     Network("locatello", "disvae_cli.core.networks.convolutional:locatello"),
-    *(Network(name, f"disvae_cli.core.networks.{name}:{name}") for name in ("broadcast", "style", "mlp")),
+    *(Network(name, f"disvae_cli.core.networks.{name}:{name}") for name in ("broadcast", "style", "mlp", "residual")),
 )
 METHODS, NETWORKS, TERMS = Method.catalog, Network.catalog, Term.catalog

@@ -39,6 +39,7 @@ class Option:
             raise DisvaeError(f"{flag(name)} takes one value. To try several, use `disvae sweep`.")
         if self.kind is str:
             text = os.fspath(given) if isinstance(given, os.PathLike) else str(given)
+            text = {"True": "yes", "False": "no"}.get(text, text) if self.choices else text
             if self.choices and text not in self.choices:
                 raise DisvaeError(f"{flag(name)} cannot be '{text}'. {suggestion(text, self.choices)}")
             return text

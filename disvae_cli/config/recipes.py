@@ -20,6 +20,7 @@ PAPER: dict[str, Any] = {
     "warm_up": 0.0,
     "alignments": 0,
     "rings": "keep",
+    "prior": "normal",
 }
 FAST: dict[str, Any] = {
     "arch": "broadcast",
@@ -31,8 +32,21 @@ FAST: dict[str, Any] = {
     "warm_up": 0.25,
     "alignments": 20,
     "rings": "cut",
+    "prior": "normal",
 }
-OUR_ADDITIONS = ("optimiser", "lr_schedule", "warm_up", "alignments", "rings")
+# For a table, unless the user has asked for a penalty or a loss of the papers.
+TABLE: dict[str, Any] = FAST | {
+    "arch": "residual",
+    "batch_size": 128,
+    "lr": 3e-3,
+    "optimiser": "adam",
+    "warm_up": 0.7,
+    "alignments": 18,
+    "prior": "learnt",
+}
+TABLE_LIKELIHOODS = ("learnt", "counts")
+TABLE_EPOCHS, TABLE_STEPS, COUNT_STEPS = 200, (600, 4000), 1500
+OUR_ADDITIONS = ("optimiser", "lr_schedule", "warm_up", "alignments", "rings", "prior")
 DEFAULT_LATENTS = 10
 FOLLOW_LENGTH = ("alignments", "rings")  # the recipe's choices that depend on --steps
 
@@ -45,29 +59,49 @@ def fast_steps(items: int) -> int:
     return max(200, 100 * round(math.sqrt(items) / 2))
 
 
-def resolve(config: Config, items: int, shape: tuple[int, ...], factor_count: int) -> Config:
+def resolve(config: Config, items: int, shape: tuple[int, ...], factor_count: int, counts: bool = False) -> Config:
     """Fill in the open settings for `items` training items, and refuse those that cannot work together."""
     entry = config.entry
     if config.recipe == "paper":
         chosen = PAPER | {name: value for name, value in entry.paper.items() if name not in entry.options}
+    elif len(shape) == 1 and _leaves_table_open(config):
+        steps = min(max(100 * round(TABLE_EPOCHS * items / TABLE["batch_size"] / 100), TABLE_STEPS[0]), TABLE_STEPS[1])
+        likelihood = config.likelihood or ("counts" if counts else "learnt")
+        # Counts are noisy, so there is little fine detail to wait for.
+        chosen = TABLE | {
+            "steps": min(steps, COUNT_STEPS) if likelihood == "counts" else steps,
+            "likelihood": likelihood,
+        }
+        chosen |= {"warm_up": 0.0} if config.init else {}
+        if "beta" in config.automatic:
+            config = replace(config, method_options={**config.method_options, "beta": 1.0})
     else:
         chosen = FAST | dict(entry.fast)
         chosen["steps"] = min(chosen["steps"], fast_steps(items))
     chosen.setdefault("likelihood", "bernoulli")
-    if len(shape) == 1:
+    if len(shape) == 1 and chosen["arch"] != "residual":
         chosen |= {"arch": "mlp", "likelihood": "gaussian"}
     if entry.latent != "gaussian":
         chosen["alignments"] = 0
     chosen["latents"] = factor_count if entry.latent == "circular" else DEFAULT_LATENTS
     # Alignment's cost grows with the pairs of latents. This spacing holds it to a few per cent of the run.
     steps, latents = config.steps or chosen["steps"], config.latents or chosen["latents"]
-    chosen["alignments"] = min(chosen["alignments"], steps // max(500, 5 * latents**2))
+    spacing = max(60, latents**2 // 2) if chosen["arch"] == "residual" else max(500, 5 * latents**2)
+    chosen["alignments"] = min(chosen["alignments"], steps // spacing)
     if not (chosen["alignments"] if config.alignments is None else config.alignments):
         chosen["rings"] = "keep"
     chosen = {name: value for name, value in chosen.items() if getattr(config, name) is None}
     config = replace(config, **chosen, automatic=config.automatic | chosen.keys())
     check(config, shape)
     return config
+
+
+def _leaves_table_open(config: Config) -> bool:
+    if config.method not in ("beta-vae", "vae") or config.arch not in (None, "residual"):
+        return False
+    if config.likelihood is None:
+        return config.method == "vae" or "beta" in config.automatic
+    return config.likelihood in TABLE_LIKELIHOODS
 
 
 def stretched(config: Config, steps: int) -> Config:
@@ -92,7 +126,7 @@ def guess_automatic(config: Config, shape: tuple[int, ...]) -> frozenset[str]:
 def check_size(config: Config, shape: tuple[int, ...]) -> None:
     """Refuse a resolved config that is too large for items of this shape, before anything is allocated."""
     is_table, values = len(shape) == 1, math.prod(shape)
-    limit = MAX_MLP_VALUES if config.arch == "mlp" else MAX_IMAGE_VALUES
+    limit = MAX_MLP_VALUES if config.arch in ("mlp", "residual") else MAX_IMAGE_VALUES
     if values > limit or (not is_table and max(shape) > MAX_SIDE):
         raise DisvaeError(
             f"Items of shape {' x '.join(map(str, shape))} are too large for --arch {config.arch}, which takes up to "
@@ -110,10 +144,14 @@ def check(config: Config, shape: tuple[int, ...]) -> None:
     for name in OUR_ADDITIONS:
         if config.recipe == "paper" and (value := getattr(config, name)) != PAPER[name]:
             raise DisvaeError(f"{flag(name)} {value} is no part of the published protocol. It needs --recipe fast.")
-    if is_table and config.arch != "mlp" and NETWORKS[config.arch].is_built_in:
+    if is_table and config.arch not in ("mlp", "residual") and NETWORKS[config.arch].is_built_in:
         raise DisvaeError(f"--arch {config.arch} is for images. A table needs --arch mlp.")
     if is_table and config.likelihood == "bernoulli":
-        raise DisvaeError("--likelihood bernoulli is for pixels between 0 and 1. A table needs gaussian or laplace.")
+        raise DisvaeError("--likelihood bernoulli is for pixels between 0 and 1. Leave it out for a table.")
+    if not is_table and (config.likelihood in TABLE_LIKELIHOODS or config.arch == "residual"):
+        raise DisvaeError("--arch residual, and --likelihood learnt or counts, are for tables.")
+    if config.prior == "learnt" and config.method not in ("beta-vae", "vae"):
+        raise DisvaeError("--prior learnt is for vae and beta-vae.")
     if config.alignments and entry.latent != "gaussian":
         raise DisvaeError(f"--alignments does not apply to {config.method}: only Gaussian latents can be rotated.")
     if config.rings == "cut" and not (config.alignments or config.init):

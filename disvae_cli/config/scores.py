@@ -96,6 +96,7 @@ enter(
     _free("active_units", "unlabelled", "Active units (Burda et al.)", LATENTS, None),
     _free("gaussian_tc", "unlabelled", "Gaussian total correlation", LATENTS, "lower"),
     _free("explained", "fit", "Variance explained", FIT, "higher"),
+    _free("explained_pca", "fit", "Variance explained by as much PCA", FIT, None),
     _free("reconstruction", "fit", "Reconstruction", FIT, "lower"),
     _free("kl", "unlabelled", "KL", FIT, None),
     _metric(

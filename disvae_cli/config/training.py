@@ -29,7 +29,14 @@ class Config(DataOptions):
     init: str | None = option(str, None, "Start from this run's weights and settings.", metavar="RUN", **_MODEL)
     latents: int = option(int, None, "How many latents. Usually 10.", low=1, high=1024, **_MODEL)
     likelihood: str = option(
-        str, None, "The reconstruction loss.", choices=("bernoulli", "gaussian", "laplace"), **_MODEL
+        str,
+        None,
+        "The reconstruction loss.",
+        choices=("bernoulli", "gaussian", "laplace", "learnt", "counts"),
+        **_MODEL,
+    )
+    prior: str = option(
+        str, None, "The standard normal, or a shape learnt for each latent.", choices=("normal", "learnt"), **_RECIPE
     )
     steps: int = option(int, None, "How many updates. The default suits the data.", low=1, high=10**9, **_TRAINING)
     batch_size: int = option(int, None, "Items, or pairs, in a step of one process.", low=1, high=65536, **_TRAINING)
@@ -94,7 +101,7 @@ class Config(DataOptions):
         options: dict[str, Any] = {}
         for name, entry in own.items():
             options[name] = chosen.get(name, entry.default * options[entry.follows] if entry.follows else entry.default)
-        return replace(config, method_options=options)
+        return replace(config, method_options=options, automatic=frozenset(own.keys() - values.keys()))
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Config":

@@ -19,21 +19,23 @@ CONSTANTS = {"bernoulli": 0.0, "gaussian": 0.5 * math.log(math.pi), "laplace": m
 class Likelihood(nn.Module):
     """`items` are N x item as a data set holds them, and `output` is the decoder's, flattened to N x values."""
 
-    def __init__(self, name: str, form: Preprocessing) -> None:
-        super().__init__()
-        self.name, self.form = name, form
-        self.in_shape = self.out_shape = form.shape
-        self.constant = CONSTANTS[name] * math.prod(form.shape)  # what `loss` leaves out
+    shape: tuple[int, ...]  # of the encoder's input, and the decoder's output
+    constant: float  # what `loss` leaves out
 
     def features(self, items: Tensor, dtype: torch.dtype) -> Tensor:
-        return items.to(dtype) if items.is_floating_point() else items.to(dtype).mul_(1 / 255)
+        """What the encoder sees, with NaN for what is missing."""
+        raise NotImplementedError
 
-    def mean(self, output: Tensor) -> Tensor:
-        return output
+    def predicted(self, output: Tensor) -> Tensor:
+        """The expected features, flattened."""
+        raise NotImplementedError
 
-    def loss(self, output: Tensor, items: Tensor) -> Tensor:
-        error = self.mean(output) - self.features(items, output.dtype).flatten(1)
-        return (error.square() if self.name == "gaussian" else error.abs()).sum(-1)
+    def loss(self, output: Tensor, items: Tensor, sharpness: Tensor | None = None) -> Tensor:
+        raise NotImplementedError
+
+    def mean(self, output: Tensor, items: Tensor | None = None) -> Tensor:
+        """The expected items, flattened. Counts take their totals from `items`, if given."""
+        return self.predicted(output)
 
     def from_own_units(self, values: Tensor) -> Tensor:
         return values
@@ -43,26 +45,27 @@ class Likelihood(nn.Module):
 
 
 class Pixels(Likelihood):
-    def mean(self, output: Tensor) -> Tensor:
+    def __init__(self, name: str, form: Preprocessing) -> None:
+        super().__init__()
+        self.name, self.shape, self.constant = name, form.shape, CONSTANTS[name] * math.prod(form.shape)
+
+    def features(self, items: Tensor, dtype: torch.dtype) -> Tensor:
+        return items.to(dtype) if items.is_floating_point() else items.to(dtype).mul_(1 / 255)
+
+    def predicted(self, output: Tensor) -> Tensor:
         return output.sigmoid()
 
-    def loss(self, output: Tensor, items: Tensor) -> Tensor:
-        if self.name != "bernoulli":
-            return super().loss(output, items)
+    def loss(self, output: Tensor, items: Tensor, sharpness: Tensor | None = None) -> Tensor:
         target = self.features(items, output.dtype).flatten(1)
+        if self.name != "bernoulli":
+            return fixed_loss(self.name, output.sigmoid() - target).sum(-1)
         if self.training or not torch.is_grad_enabled():
             return _BernoulliLoss.apply(output, target)
         return (functional.softplus(output) - output * target).sum(-1)  # which every transform of torch.func knows
 
 
-class Numbers(Likelihood):
-    """A table's standardised columns."""
-
-    def from_own_units(self, values: Tensor) -> Tensor:
-        return (values - values.new_tensor(self.form.centre)) / values.new_tensor(self.form.spread)
-
-    def in_own_units(self, mean: Tensor) -> Tensor:
-        return mean * mean.new_tensor(self.form.spread) + mean.new_tensor(self.form.centre)
+def fixed_loss(name: str, error: Tensor) -> Tensor:
+    return error.square() if name == "gaussian" else error.abs()
 
 
 class _BernoulliLoss(torch.autograd.Function):

@@ -1,6 +1,7 @@
 """An encoder, a latent space, a decoder and a likelihood: all that `encode`, `decode` and `traverse` need."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,14 +12,18 @@ from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.methods import NETWORKS
 from disvae_cli.config.training import Config
 from disvae_cli.core.batch import Batch
+from disvae_cli.core.columns import Table
 from disvae_cli.core.latents import Circular, Gaussian, Quantised, Space
 from disvae_cli.core.layers import glorot, he
-from disvae_cli.core.likelihoods import Numbers, Pixels
+from disvae_cli.core.likelihoods import Likelihood, Pixels
 from disvae_cli.core.networks.outside import adapted
 from disvae_cli.core.networks.parts import Networks, Shapes
 from disvae_cli.core.rings import Rings
+from disvae_cli.core.shaped import Shaped
 from disvae_cli.records.latents import ANGLE_GAIN, RING_ROLES, Latent, described
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.preprocessing import WILD, Preprocessing
+
+TRAINING_FILLS, FILLS = 3, 12
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,14 @@ class Model(nn.Module):
         self.latent: Space = (
             Quantised(size, config.method_options.get("levels", 10))
             if spec.latent == "quantised"
-            else (Circular if spec.latent == "circular" else Gaussian)(size)
+            else (Circular if spec.latent == "circular" else Shaped if config.prior == "learnt" else Gaussian)(size)
         )
-        self.likelihood = (Numbers if spec.form.is_table else Pixels)(config.likelihood, spec.form)
-        shapes = Shapes(
-            self.likelihood.in_shape, self.latent.in_width, self.latent.out_width, self.likelihood.out_shape
+        self.likelihood: Likelihood = (
+            Table(config.likelihood, spec.form, spec.items)
+            if spec.form.is_table
+            else Pixels(config.likelihood, spec.form)
         )
+        shapes = Shapes(self.likelihood.shape, self.latent.in_width, self.latent.out_width, self.likelihood.shape)
         network = NETWORKS[config.arch]
         encoder, decoder = network.call(shapes=shapes, **config.method_options)
         built = Networks(encoder, decoder) if network.is_built_in else adapted(encoder, decoder, shapes)
@@ -52,7 +59,7 @@ class Model(nn.Module):
         self.rings = Rings(size) if config.rings == "cut" else None
         if network.is_built_in:
             self._initialise(published=config.recipe == "paper")
-        self._parts = list(self.children())
+        self._parts, self._has_gaps = list(self.children()), spec.form.has_gaps
 
     @property
     def is_plain(self) -> bool:
@@ -88,20 +95,40 @@ class Model(nn.Module):
         leading = batch.x.shape[: -len(self.shape)]
         if batch.x.shape[len(leading) :] != self.shape:
             raise DisvaeError(f"The model takes items of shape {self.shape}, and not {tuple(batch.x.shape)}.")
-        head = self.encoder(self.likelihood.features(batch.x.reshape(-1, *self.shape), self._precision()))
-        posterior = self.latent(head.view(*leading, -1))
+        features = self.likelihood.features(batch.x.reshape(-1, *self.shape), self._precision())
+        posterior = self._posterior(self._filled(features) if len(self.shape) == 1 else features, leading)
+        if "sharpness" in batch:
+            posterior.sharpness = batch.sharpness
+        return posterior
+
+    def _posterior(self, features: Tensor, leading: Sequence[int]) -> Any:
+        posterior = self.latent(self.encoder(features).view(*leading, -1))
         if self.rings is not None:
             posterior.code = self.rings.unwrap(posterior.code)
         return posterior
 
+    def _filled(self, features: Tensor) -> Tensor:
+        """A missing cell starts at its column's mean, and then takes what the row's code says of it, over and over."""
+        gaps, filled = features.isnan(), features.nan_to_num()
+        if self._has_gaps or (not torch.is_grad_enabled() and bool(gaps.any())):
+            with torch.no_grad():
+                for _ in range(TRAINING_FILLS if self.training else FILLS):
+                    guess = self.predicted(self._posterior(filled, [len(filled)]).code).clamp(-WILD, WILD)
+                    filled = torch.where(gaps, guess.to(filled.dtype), filled)
+        return torch.where(gaps, filled, features)
+
     def reconstruction(self, z: Tensor, batch: Batch) -> Tensor:
         """Each item's reconstruction loss from its embedded latents `z`."""
         output = self._output(z.reshape(-1, z.shape[-1]))
-        return self.likelihood.loss(output, batch.x.reshape(-1, *self.shape)).view(z.shape[:-1])
+        return self.likelihood.loss(output, batch.x.reshape(-1, *self.shape), batch.get("sharpness")).view(z.shape[:-1])
 
-    def expected(self, code: Tensor) -> Tensor:
-        """N x D codes to pixels in [0, 1], or to standardised rows."""
-        return self.likelihood.mean(self._output(self.latent.embed(code))).unflatten(1, self.shape)
+    def expected(self, code: Tensor, items: Tensor | None = None) -> Tensor:
+        """N x D codes to pixels in [0, 1], or to standardised rows. Counts add up to those of `items`."""
+        return self.likelihood.mean(self._output(self.latent.embed(code)), items).unflatten(1, self.shape)
+
+    def predicted(self, code: Tensor) -> Tensor:
+        """N x D codes to the features that they stand for, flattened."""
+        return self.likelihood.predicted(self._output(self.latent.embed(code)))
 
     def _output(self, z: Tensor) -> Tensor:
         output = self.decoder(z if self.rings is None else self.rings.wrap(z), self._precision())
@@ -112,8 +139,11 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def start_from_mean(self, items: Tensor) -> None:
-        """Make the untrained decoder draw the images' mean colour, so that the first updates need not."""
-        if len(self.shape) == 3 and (bias := getattr(self.decoder.exit, "bias", None)) is not None:
+        """Fit a table's blocks, or make the decoder draw the images' mean colour, which spares the first updates."""
+        if isinstance(self.likelihood, Table):
+            for block, cells in zip(self.likelihood.blocks, self.likelihood.cells(items), strict=True):
+                block.fit_scale(cells)
+        elif (bias := getattr(self.decoder.exit, "bias", None)) is not None:
             colour = self.likelihood.features(items, torch.float32).mean((0, 1, 2)).logit(1e-3)
             bias.view(-1, len(colour)).copy_(colour)
 

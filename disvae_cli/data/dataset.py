@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from disvae_cli.data.tables.sheet import Sheet
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.preprocessing import Preprocessing
 
@@ -16,7 +17,7 @@ class Items(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
-        """Integer rows, in any order and with repeats, to n x H x W x C uint8 (0 to 255) or n x F float32."""
+        """Any rows, with repeats, to n x H x W x C uint8 (0 to 255) or n x F float32 (NaN if missing)."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Dataset:
     factors: Factors | None = None
     names: Sequence[str] | None = None  # the items' ids, where they are not row numbers
     foreign: str | None = None  # why it is plainly not in the units that the model was trained on
+    sheet: Sheet | None = None  # a table as it was read
+    inputs: Sequence[str] = ()  # what that sheet calls the model's columns
 
     def __len__(self) -> int:
         return len(self.items)

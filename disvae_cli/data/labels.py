@@ -9,8 +9,9 @@ import numpy as np
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
 from disvae_cli.data.ids import match_ids
-from disvae_cli.data.tables.sheet import Sheet, read_sheet
-from disvae_cli.data.tables.sheet_layout import is_id_name, is_number
+from disvae_cli.data.tables.cells import is_id_name, is_number
+from disvae_cli.data.tables.sheet import Sheet
+from disvae_cli.data.tables.sources import read_sheet
 from disvae_cli.files.pictures import PICTURE_SUFFIX
 from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
 

@@ -1,7 +1,6 @@
 """From the data options to a dataset."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -22,17 +21,22 @@ from disvae_cli.data.arrays.layout import (
 )
 from disvae_cli.data.benchmarks.downloads import DOWNLOADS, downloaded
 from disvae_cli.data.benchmarks.official_files import find_celeba, official_source
+from disvae_cli.data.damage import reading
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.drawn.built_in import BUILT_IN, load_built_in
 from disvae_cli.data.images import folder
 from disvae_cli.data.images.convert import image_form, load_images
 from disvae_cli.data.images.resizing import USUAL_SIDE, Fitted, check_channels
 from disvae_cli.data.labels import choose_labels, join_labels
-from disvae_cli.data.tables import table
-from disvae_cli.data.tables.sheet import Sheet, read_sheet
+from disvae_cli.data.tables import sources
+from disvae_cli.data.tables.sheet import MatrixSheet, Sheet
+from disvae_cli.data.tables.sources import WORKBOOK_SUFFIXES, is_table_file, read_sheet, sheet_in_memory, transposed
+from disvae_cli.data.tables.table import load_table
 from disvae_cli.files.pictures import PICTURE_SUFFIXES
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.preprocessing import Preprocessing
+
+TABLE_OPTIONS = ("keep_columns", "categorical", "header", "transpose", "missing")
 
 
 def is_built_in(name: str) -> bool:
@@ -47,6 +51,8 @@ def load_dataset(
     holdout: float = 0.0,
 ) -> Dataset:
     """Read the data. Given a run's `preprocessing`, bring it to that form; otherwise fit one to the training items."""
+    if preprocessing and not options.missing:  # a mark for missing cells stays one
+        options = replace(options, missing=preprocessing.missing)
     reader = _Reader(options, preprocessing, progress, holdout)
     if array is not None:
         dataset = reader.from_memory(array)
@@ -96,13 +102,16 @@ class _Reader:
         return replace(dataset, items=Fitted(dataset.items, form), preprocessing=form, fingerprint=fingerprint)
 
     def from_memory(self, given: np.ndarray) -> Dataset:
+        if sheet := sheet_in_memory(given, self.options):
+            self._expect(sheet.path, "a table")
+            return self._from_sheet(IN_MEMORY, sheet)
         try:
             array = containers.in_memory("The array", np.asarray(given))
         except ValueError:
             raise DisvaeError("The items of the array differ in shape. Bring them to one shape.") from None
         if not array.is_numeric or not 2 <= len(array.shape) <= 4:
             raise DisvaeError(f"The array is {describe_array(array)}. Give numbers shaped N x H x W (x C) or N x F.")
-        return self._from_array(None, array, [str(name) for name in getattr(given, "columns", ())])
+        return self._from_array(None, array)
 
     def from_path(self, path: Path) -> Dataset:
         suffix = path.suffix.lower()
@@ -118,31 +127,41 @@ class _Reader:
         if source:
             self._expect(path, "images", "key", "channels")
             return load_images(source, self.options, self.trained, self.progress)
-        if suffix in table.SUFFIXES:
-            self._expect(path, "a table", "key")
-            return self._from_sheet(str(path), read_sheet(path))
+        if is_table_file(path):
+            self._expect(path, "a table", *["key"] * (suffix not in (*WORKBOOK_SUFFIXES, ".h5ad")))
+            return self._from_sheet(
+                str(path), read_sheet(path, self.options, self.trained.columns if self.trained else ())
+            )
         if suffix not in containers.SUFFIXES:
             raise DisvaeError(
                 f"Cannot tell what {path} is. --data takes a folder of images, an array "
-                f"({', '.join(containers.SUFFIXES)}) or a table ({', '.join(table.SUFFIXES)}). "
-                "Unpack an archive, and save a spreadsheet as CSV."
+                f"({', '.join(containers.SUFFIXES)}) or a table ({', '.join(sources.SUFFIXES)}). "
+                "Unpack an archive."
             )
         with containers.open_arrays(path) as arrays:
+            if arrays.keys() >= {"data", "format", "shape"} and suffix == ".npz":
+                from scipy.sparse import load_npz
+
+                with reading(path, "a sparse matrix"):
+                    return self._from_sheet(str(path), MatrixSheet(path, load_npz(path), None))
             key = choose_array(path, arrays, self.options.key)
             factors = stored_factors(path, arrays, key, self.options)
             dataset = self._from_array(path, arrays[key])
             return replace(dataset, factors=dataset.factors or factors, names=dataset.names or stored_ids(arrays, key))
 
-    def _from_array(self, path: Path | None, array: containers.StoredArray, header: Sequence[str] = ()) -> Dataset:
+    def _from_array(self, path: Path | None, array: containers.StoredArray) -> Dataset:
         if len((array := as_signals(array, self.options, self.trained)).shape) == 2:
             self._expect(array.name, "a table")
-            return self._from_sheet(str(path or IN_MEMORY), table.ArraySheet(array, header))
+            return self._from_sheet(
+                str(path or IN_MEMORY), MatrixSheet(array.name, array.read(), None, missing=self.options.missing)
+            )
         self._expect(array.name, "images")
         source = image_source(path, array, self.options, self.trained)
         return load_images(source, self.options, self.trained, self.progress)
 
     def _from_sheet(self, source: str, sheet: Sheet) -> Dataset:
-        dataset, rest = table.load_table(source, sheet, self.options, self.trained, self.holdout)
+        sheet = transposed(sheet, self.options) if self.options.transpose else sheet
+        dataset, rest = load_table(source, sheet, self.options, self.trained, self.holdout)
         self.options, self.named_labels = rest, rest.factor_columns != self.options.factor_columns
         return dataset
 
@@ -150,7 +169,7 @@ class _Reader:
         """Refuse data of the wrong kind for the model, and options that would do nothing."""
         is_table = kind == "a table"
         if self.trained is None:
-            for name in (*unused, *(("image_size", "resize", "channels") if is_table else ())):
+            for name in (*unused, *(("image_size", "resize", "channels") if is_table else TABLE_OPTIONS)):
                 if getattr(self.options, name):
                     raise DisvaeError(f"{flag(name)} does not apply to {source}, which holds {kind}.")
         elif self.trained.is_table != is_table:

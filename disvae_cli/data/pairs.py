@@ -7,7 +7,7 @@ import numpy as np
 from disvae_cli.config.errors import DisvaeError, examples
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.ids import match_ids
-from disvae_cli.data.tables.sheet import read_sheet
+from disvae_cli.data.tables.sources import read_sheet
 
 
 def read_pairs(path: str | Path, dataset: Dataset) -> np.ndarray:

@@ -15,6 +15,9 @@ COLLAPSE_ADVICE = (
     "Every latent has collapsed: the model ignores its input. "
     "Train for more --steps, or with a weaker penalty (such as a lower --beta)."
 )
+NO_STRUCTURE = (
+    "Found no structure: the columns go together no more than independent noise would, so no latent is active."
+)
 
 
 @dataclass(frozen=True)

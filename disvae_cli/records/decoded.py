@@ -9,13 +9,14 @@ from disvae_cli.records.preprocessing import Preprocessing
 
 @dataclass(frozen=True, repr=False)
 class Decoded:
-    """Images are N x H x W x C in [0, 1]. A table's rows are N x F, in their own units."""
+    """Images are N x H x W x C in [0, 1]. A table's rows are N x F, in their own units, and text is numbered."""
 
     values: np.ndarray
     codes: np.ndarray  # N x D
     ids: list[str]
     inputs: np.ndarray | None  # that were reconstructed, like `values`
     preprocessing: Preprocessing
+    expected: np.ndarray  # `values` before a table's cells were rounded to their types
 
     @property
     def columns(self) -> tuple[str, ...]:

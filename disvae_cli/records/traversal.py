@@ -69,14 +69,9 @@ class Traversal:
         """A column's value at the start of one sweep, where it turns back if it does, and at the end."""
         curve = self.curves()[row, :, column]
         beyond = np.maximum(curve - max(curve[[0, -1]]), min(curve[[0, -1]]) - curve)
-        turn = self.column_text(column, curve[beyond.argmax()]) if beyond.max() > LEAST_SHARE * np.ptp(curve) else ""
-        return self.column_text(column, curve[0]), turn, self.column_text(column, curve[-1])
-
-    def column_text(self, column: int, value: float) -> str:
-        return in_units(value, self.preprocessing.spread[column])
-
-
-def in_units(value: float, spread: float) -> str:
-    """A table's value, with as many decimals as its column's spread deserves."""
-    decimals = 2 - int(np.floor(np.log10(spread)))
-    return f"{value:z,.{max(decimals, 0)}f}" if decimals <= 6 and abs(value) < 1e12 else f"{value:.4g}"
+        turn = (
+            self.preprocessing.cell_text(column, curve[beyond.argmax()])
+            if beyond.max() > LEAST_SHARE * np.ptp(curve)
+            else ""
+        )
+        return self.preprocessing.cell_text(column, curve[0]), turn, self.preprocessing.cell_text(column, curve[-1])

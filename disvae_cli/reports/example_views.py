@@ -8,8 +8,8 @@ import numpy as np
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.figures.pictures import picture
 from disvae_cli.records.codes import Encoded
-from disvae_cli.records.preprocessing import Preprocessing
-from disvae_cli.records.traversal import Swept, in_units
+from disvae_cli.records.preprocessing import WILD, Preprocessing
+from disvae_cli.records.traversal import Swept
 from disvae_cli.reports.page import picture_uri
 
 EXTREME_ITEMS = 5
@@ -42,12 +42,25 @@ def picture_pairs(ids: Sequence[str], inputs: np.ndarray, decoded: np.ndarray) -
 def column_fits(form: Preprocessing, inputs: np.ndarray, decoded: np.ndarray) -> list[ColumnFit]:
     """How well each of the first columns of N x F rows comes back."""
     fits = []
-    for at, (name, spread) in enumerate(zip(form.columns[:MOST_COLUMNS], form.spread, strict=False)):
+    for at, name in enumerate(form.columns[:MOST_COLUMNS]):
         original, again = inputs[:, at], decoded[:, at]
-        square_error = np.square(original - again).mean()
-        pairs = [(in_units(a, spread), in_units(b, spread)) for a, b in zip(original[:SHOWN_ROWS], again, strict=False)]
-        explained = float(1 - square_error / original.var()) if np.ptp(original) else None
-        fits.append(ColumnFit(name, explained, in_units(np.sqrt(square_error), spread), pairs))
+        pairs = [
+            (form.cell_text(at, a), form.cell_text(at, b)) for a, b in zip(original[:SHOWN_ROWS], again, strict=False)
+        ]
+        usable = np.abs(original - form.centre[at]) <= WILD * form.spread[at]
+        if form.texts[at] or not usable.any():
+            fits.append(
+                ColumnFit(
+                    name,
+                    None,
+                    f"{np.mean(original.round() != again.round(), where=usable):.0%} wrong" if usable.any() else "",
+                    pairs,
+                )
+            )
+            continue
+        square_error, variance = np.square(original - again)[usable].mean(), original[usable].var()
+        explained = float(1 - square_error / variance) if np.ptp(original[usable]) else None
+        fits.append(ColumnFit(name, explained, form.cell_text(at, np.sqrt(square_error)), pairs))
     return fits
 
 

@@ -78,7 +78,7 @@ def _thinned(traversal: Traversal) -> Traversal:
 def _bars(traversal: Traversal, values: np.ndarray, columns: list[int]) -> list[tuple[str, float]]:
     form = traversal.preprocessing
     bars = np.clip((values - form.centre) / form.spread / BAR_REACH, -1, 1)
-    return [(traversal.column_text(column, values[column]), round(float(bars[column]), 3)) for column in columns]
+    return [(form.cell_text(column, values[column]), round(float(bars[column]), 3)) for column in columns]
 
 
 def _pictures(traversal: Traversal) -> list[list[list[Any]]]:

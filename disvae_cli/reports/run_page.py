@@ -11,7 +11,6 @@ from disvae_cli.config.scores import GROUPS, VITAL, choose_scores
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.figures.heat_map import heat_map
 from disvae_cli.figures.torus import torus
-from disvae_cli.records.codes import COLLAPSE_ADVICE
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.sweep import HEADLINE
 from disvae_cli.records.traversal import Swept
@@ -22,6 +21,7 @@ from disvae_cli.runs.examples import Examples, data_if_at_hand, take_examples
 from disvae_cli.runs.kept_scores import kept_evaluation
 from disvae_cli.runs.run import Run
 
+TABLE_VALUES = 1 << 22
 SLIDER_STEPS, SLIDER_ITEMS, PICTURE_PAIRS = 17, 4, 12
 
 
@@ -39,7 +39,7 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
         "run.html",
         run=run,
         summary=run.summary(),
-        collapse=None if run.sample.active().any() else COLLAPSE_ADVICE,
+        collapse=None if run.sample.active().any() else run.collapse_advice,
         explorer=sliders,
         torus=circles,
         data=shown,
@@ -87,12 +87,9 @@ def _show_data(
     examples = take_examples(dataset, inference)
     held = run.held_out(dataset)
     rows = np.random.default_rng(0).permutation(held if len(held) else examples.rows)
-    rows = rows[: len(examples.rows) if form.is_table else PICTURE_PAIRS]
-    ids, inputs, decoded = (
-        dataset.ids(rows),
-        dataset.items[rows],
-        inference.decode(inference.encode(dataset.items, rows).mean),
-    )
+    rows = rows[: min(len(examples.rows), TABLE_VALUES // form.shape[0]) if form.is_table else PICTURE_PAIRS]
+    ids, inputs = dataset.ids(rows), dataset.items[rows]
+    decoded = inference.decode(inference.encode(dataset.items, rows).mean, inputs if form.is_table else None)
     shown: dict[str, Any] = {
         "source": dataset.source,
         "is_own": dataset.fingerprint == run.fingerprint,

@@ -36,22 +36,28 @@ class Inference:
 
     @torch.inference_mode()
     @exact_kernels()
-    def decode(self, codes: np.ndarray) -> np.ndarray:
-        """N x D codes to N x H x W x C pixels in [0, 1], or to N x F standardised values."""
+    def decode(self, codes: np.ndarray, inputs: np.ndarray | None = None) -> np.ndarray:
+        """N x D codes to N x H x W x C pixels in [0, 1], or to N x F standardised values, with the totals of
+        `inputs`.
+        """
         decoded = np.empty((len(codes), *self.model.shape), np.float32)
         for part in batches(self.model, len(codes)):
-            decoded[part] = self.model.expected(self.runtime.tensor(codes[part].astype(np.float32))).cpu().numpy()
+            given = None if inputs is None else self.runtime.tensor(inputs[part])
+            decoded[part] = (
+                self.model.expected(self.runtime.tensor(codes[part].astype(np.float32)), given).cpu().numpy()
+            )
         return decoded
 
-    def explained(self, items: Items, rows: np.ndarray, codes: np.ndarray) -> float:
-        """The share of the items' variance that their codes decode to."""
-        error, sums, squares = 0.0, np.zeros(self.model.shape), np.zeros(self.model.shape)
-        for part in batches(self.model, len(rows)):
-            x = items[rows[part]] / (1.0 if self.run.preprocessing.is_table else 255.0)
-            error += float(np.square(x - self.decode(codes[part])).sum())
-            sums, squares = sums + x.sum(0, np.float64), squares + np.square(x).sum(0, np.float64)
-        total = float((squares - sums**2 / len(rows)).sum())
-        return 1 - error / total if total > 1e-9 else math.nan
+    @torch.inference_mode()
+    def features(self, items: Items, rows: np.ndarray) -> np.ndarray:
+        """What the encoder sees of each item, flattened, with NaN for what is missing."""
+        return self.model.likelihood.features(self.batch(items, rows).x, torch.float32).flatten(1).cpu().numpy()
+
+    @torch.inference_mode()
+    @exact_kernels()
+    def predicted(self, codes: np.ndarray) -> np.ndarray:
+        parts = (self.model.predicted(self.runtime.tensor(codes[part])) for part in batches(self.model, len(codes)))
+        return np.concatenate([part.cpu().numpy() for part in parts])
 
     @torch.inference_mode()
     def reconstruction(self, items: Items, rows: np.ndarray, seed: int) -> np.ndarray:

@@ -30,7 +30,13 @@ def resolved(config: Config, dataset: Dataset, items: int) -> Config:
     factors = config.factors and str(Path(config.factors).absolute())
     config = replace(config, data=dataset.source, factors=factors, method_options=options)
     circles = len(varying(dataset.factors)) or 2 if config.entry.latent == "circular" else 0
-    return recipes.resolve(config, items, dataset.preprocessing.shape, circles)
+    form = dataset.preprocessing
+    config = recipes.resolve(config, items, form.shape, circles, form.is_table and form.shows_counts())
+    if config.likelihood == "counts" and form.countable().sum() < 2:
+        raise DisvaeError(
+            f"--likelihood counts needs columns of whole numbers from 0 up, which {dataset.source} lacks."
+        )
+    return config
 
 
 def supervision_of(config: Config, dataset: Dataset) -> str:
@@ -52,7 +58,13 @@ def inherited(given: dict[str, Any]) -> dict[str, Any]:
     for name in STRUCTURE:
         if str(given.get(name, stored[name])) not in (str(stored[name]), str([stored[name]])):
             raise DisvaeError(f"--init takes the weights of {run.name}, so {flag(name)} must stay {stored[name]}.")
-    dropped = {"init", "seed", *INCIDENTAL, "precision", *(config.automatic - {*STRUCTURE, "likelihood"})}
+    dropped = {
+        "init",
+        "seed",
+        *INCIDENTAL,
+        "precision",
+        *(config.automatic - {*STRUCTURE, "likelihood", "prior", *config.method_options}),
+    }
     if given.get("data", config.data) != config.data:
         dropped |= {*DATA_OPTIONS, "pairs"}
     if given.get("method", config.method) != config.method:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from disvae_cli.config import recipes
 from disvae_cli.config.data_options import DATA_OPTIONS, IN_MEMORY, RUN_DATA_OPTIONS, DataOptions
 from disvae_cli.config.errors import DisvaeError, Progress, notes
 from disvae_cli.config.option import parse_all
 from disvae_cli.data.rows import hold_out
 from disvae_cli.files.names import CHECKPOINT, as_text
 from disvae_cli.records.checkpoint import Arrays, Checkpoint
-from disvae_cli.records.codes import Encoded
+from disvae_cli.records.codes import COLLAPSE_ADVICE, NO_STRUCTURE, Encoded
 from disvae_cli.store.checkpoint import checksum, is_checkpoint, read_checkpoint
 from disvae_cli.store.run_folder import newest_run
 
@@ -67,6 +68,10 @@ class Run(Checkpoint):
         from disvae_cli.runs.weights import load_model
 
         return load_model(self).eval()
+
+    @property
+    def collapse_advice(self) -> str:
+        return NO_STRUCTURE if self.config.likelihood in recipes.TABLE_LIKELIHOODS else COLLAPSE_ADVICE
 
     def held_out(self, dataset: "Dataset") -> np.ndarray:
         """The rows that training never saw, if this is the run's own data."""
@@ -134,7 +139,7 @@ class Run(Checkpoint):
 
 def take_array(options: dict[str, Any]) -> tuple[np.ndarray | None, dict[str, Any]]:
     """Separate data that Python handed over from the options, which are all plain values."""
-    if not hasattr(options.get("data"), "__array__"):
+    if not any(hasattr(options.get("data"), name) for name in ("__array__", "tocsr", "obs_names")):
         return None, options
     return options["data"], options | {"data": IN_MEMORY}
 

@@ -11,6 +11,7 @@ import numpy as np
 from disvae_cli.config.catalog import Metric
 from disvae_cli.config.errors import Progress, notes
 from disvae_cli.config.scores import BINS, FIT, METRICS, TEST_ROWS, TRAIN_ROWS
+from disvae_cli.data.rows import random_rows
 from disvae_cli.metrics import information, lsbd
 from disvae_cli.metrics.result import Result, Undefined
 from disvae_cli.metrics.rows import Split, split_rows, usable_labels
@@ -21,6 +22,7 @@ from disvae_cli.records.scores import Evaluation
 from disvae_cli.runs.code_source import CodeSource, RunOnData
 
 FEWEST_ROWS, FEWEST_TRUSTED_ROWS = 9, 1500
+EXPLAINED_ITEMS, EXPLAINED_VALUES = 2048, 1 << 23
 NO_LABELS = "needs labels"
 LABELS_ADVICE = (
     "There are no labels, so only the scores that need none are given. "
@@ -89,7 +91,8 @@ class Scoring:
     def evaluate(self) -> Evaluation:
         plain = self.codes(self.splits[0].plain)
         if not self.active().any():
-            self.note(COLLAPSE_ADVICE if self.source.model or plain.logvar is not None else SMALL_CODES_ADVICE)
+            bare = SMALL_CODES_ADVICE if plain.logvar is None else COLLAPSE_ADVICE
+            self.note(self.source.model.run.collapse_advice if self.source.model else bare)
         sample = self._sample(self.splits[0])
         first = self._score(self.seeds[0], self.splits[0], sample)
         others = zip(self.seeds[1:], self.splits[1:], strict=True)
@@ -228,13 +231,23 @@ class _Fit:
             model.inference.model.likelihood.constant,
         )
         self.rows, self.codes, self.seed, self.progress = rows, encoded.mean, seed, progress
+        self.held = model.run.held_out(model.dataset)
+        self.room = max(64, EXPLAINED_VALUES // math.prod(model.run.preprocessing.shape))
 
     @cached_property
     def losses(self) -> np.ndarray:
         return self.inference.reconstruction(self.items, self.rows, self.seed).astype(np.float64)
 
-    def explained(self, count: int) -> float:
-        return self.inference.explained(self.items, self.rows[:count], self.codes[:count])
+    @cached_property
+    def features(self) -> np.ndarray:
+        return self.inference.features(self.items, self.rows[: min(EXPLAINED_ITEMS, self.room)])
+
+    def training_features(self) -> np.ndarray:
+        rows = np.setdiff1d(np.arange(len(self.items)), self.held)
+        return self.inference.features(self.items, rows[random_rows(len(rows), self.room, self.seed)])
+
+    def predicted(self, count: int) -> np.ndarray:
+        return self.inference.predicted(self.codes[:count])
 
     def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray:
         return self.inference.log_likelihood(self.items, self.rows[among], samples, self.seed, self.progress)

@@ -13,13 +13,14 @@ import numpy as np
 import torch
 
 from disvae_cli import __version__
-from disvae_cli.config.errors import DisvaeError, JobError, Progress, notes, quietly
+from disvae_cli.config.errors import DisvaeError, JobError, Progress, examples, notes, quietly
 from disvae_cli.config.training import Config
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.rows import hold_out
 from disvae_cli.files.names import CHECKPOINT
 from disvae_cli.records.checkpoint import Facts
-from disvae_cli.records.codes import ACTIVE_KL, COLLAPSE_ADVICE
+from disvae_cli.records.codes import ACTIVE_KL
+from disvae_cli.records.preprocessing import Preprocessing
 from disvae_cli.runs.outputs import Inputs
 from disvae_cli.runs.resolution import resolved, starting_run, supervision_of, training_data
 from disvae_cli.runs.run import Run
@@ -53,6 +54,9 @@ def train_session(
         runtime = runtime.suited_to(config, dataset.preprocessing.is_table, config.precision)
         rows, held = hold_out(len(dataset), config.holdout)
         config = resolved(config, dataset, len(rows))
+        if previous is None:
+            dataset = replace(dataset, preprocessing=dataset.preprocessing.for_likelihood(config.likelihood))
+            _tell_kinds(dataset.preprocessing)
         supervision = supervision_of(config, dataset)
         stack.enter_context(runtime.repeatable(config.seed))
         if previous is not None:
@@ -100,8 +104,14 @@ def train_session(
     if run.step < config.steps:
         raise Interrupted(run)
     if leads and not run.sample.active().any():
-        notes.warning(COLLAPSE_ADVICE)
+        notes.warning(run.collapse_advice)
     return run
+
+
+def _tell_kinds(form: Preprocessing) -> None:
+    for kind, title in (("count", "Counts, given each row's total"), ("binary", "Binary"), ("category", "Categorical")):
+        if names := [name for name, own in zip(form.columns, form.kinds, strict=True) if own == kind]:
+            notes.info(f"{title}: {len(names):,} column(s), {examples(names, 6)}")
 
 
 def _take_weights(earlier: Run, tensors: dict[str, torch.Tensor]) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from PIL import Image, PngImagePlugin
 
 from disvae_cli.config.errors import DisvaeError, JobError
+from disvae_cli.data.tables.cells import distinct
 from disvae_cli.files.atomic import rename, replacing, scratch_in
 from disvae_cli.files.pictures import PICTURE_SUFFIX
-from disvae_cli.store.tables import distinct
 
 DOTS_PER_INCH = 300
 SOFTWARE = "disvae decode"  # marks the files in a folder that --force may replace

@@ -12,8 +12,9 @@ from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
 from disvae_cli.data.arrays.containers import StoredArray, as_texts, open_arrays
 from disvae_cli.data.labels import factors_from_sheet, join_labels
-from disvae_cli.data.tables.sheet import Sheet, read_sheet
-from disvae_cli.data.tables.sheet_layout import is_id_name
+from disvae_cli.data.tables.cells import is_id_name
+from disvae_cli.data.tables.sheet import Sheet
+from disvae_cli.data.tables.sources import is_table_file, read_sheet
 from disvae_cli.records.codes import Encoded, Latents
 from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
 from disvae_cli.records.latents import PERIODS, described
@@ -32,7 +33,7 @@ def read_latents(path: str | Path, options: DataOptions | None = None) -> Latent
     path, options = Path(path), options or DataOptions()
     if not path.is_file():
         raise DisvaeError(f"{path} is not a file. Give a latents file: HDF5, npz, npy or CSV.")
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+    if is_table_file(path):
         latents = _from_sheet(read_sheet(path), options)
     else:
         with open_arrays(path) as arrays:

@@ -19,8 +19,12 @@ def from_version_1(header: dict[str, Any], arrays: dict[str, Arrays]) -> tuple[d
         "pixel_ranges": [one | {"low": [one["low"]], "high": [one["high"]]} for one in form["pixel_ranges"]],
         "least": [centre - ASSUMED_REACH * spread for centre, spread in scales],
         "most": [centre + ASSUMED_REACH * spread for centre, spread in scales],
+        "whole": [False] * len(scales),
+        "kinds": ["number"] * len(scales),
+        **{name: [[]] * len(scales) for name in ("levels", "texts")},
     }
-    config, roles = Config.from_stored(header["config"]), arrays["model"].get("rings.roles")
+    settings = header["config"] | {"prior": "normal"}
+    config, roles = Config.from_stored(settings), arrays["model"].get("rings.roles")
     entry = METHODS.get(config.method)
     automatic = guess_automatic(config, tuple(form["shape"])) if entry else ()
     kinds = (
@@ -29,4 +33,9 @@ def from_version_1(header: dict[str, Any], arrays: dict[str, Arrays]) -> tuple[d
         else [RING_ROLES[role] for role in roles.argmax(0)]
     )
     latents = [asdict(latent) for latent in described(kinds)]
-    return header | {"preprocessing": form, "automatic": sorted(automatic), "latents": latents}, arrays
+    return header | {
+        "config": settings,
+        "preprocessing": form,
+        "automatic": sorted(automatic),
+        "latents": latents,
+    }, arrays

@@ -1,13 +1,16 @@
 """CSV files that a spreadsheet opens without running any cell."""
 
 import csv
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from disvae_cli.data.tables.cells import distinct
 from disvae_cli.files.atomic import replacing
+from disvae_cli.records.preprocessing import Preprocessing
 from disvae_cli.records.traversal import Traversal
 
 Column = Iterable[str]
@@ -23,31 +26,23 @@ def number_columns(values: np.ndarray) -> list[Column]:
     return [map("{:.9g}".format, column) for column in values.T.tolist()]
 
 
-def unit_columns(values: np.ndarray, spreads: Iterable[float]) -> list[Column]:
+def unit_columns(values: np.ndarray, form: Preprocessing) -> list[Column]:
     """The columns of a decoded table, without the digits that are only float32 noise at each column's spread."""
-    decimals = np.minimum(5 - np.floor(np.log10(list(spreads))), 300).astype(int)
-    return [map("{:z.15g}".format, column.round(at).tolist()) for column, at in zip(values.T, decimals, strict=True)]
+    decimals = np.minimum(5 - np.floor(np.log10(form.spread)), 300).astype(int)
 
+    def spelt(column: np.ndarray, at: int) -> Column:
+        if form.texts[at]:
+            return text_cells("" if math.isnan(value) else form.class_name(at, value) for value in column.tolist())
+        return ("" if math.isnan(value) else f"{value:z.15g}" for value in column.round(decimals[at]).tolist())
 
-def distinct(names: Iterable[str]) -> list[str]:
-    """The names, with a number added to any that repeats an earlier one in any letter case."""
-    last: dict[str, int] = {}
-    result = []
-    for name in names:
-        unique, key = name, name.casefold()
-        while unique.casefold() in last:
-            last[key] += 1
-            unique = f"{name}_{last[key]}"
-        last[unique.casefold()] = 1
-        result.append(unique)
-    return result
+    return [spelt(column, at) for at, column in enumerate(values.T)]
 
 
 def write_csv(path: Path, header: Sequence[str], blocks: Iterable[Sequence[Column]]) -> None:
     """Each block is some rows, given as columns of cells from the functions above."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream)
-        writer.writerow(text_cells(distinct(header)))
+        writer.writerows([text_cells(distinct(header))] if header else [])
         for columns in blocks:
             writer.writerows(zip(*columns, strict=True))
 
@@ -57,6 +52,6 @@ def write_traversal(path: Path, traversal: Traversal) -> None:
         for item, decoded in zip(traversal.items, traversal.decoded, strict=True):
             for latent, values, rows in zip(traversal.latents, traversal.values, decoded, strict=True):
                 names = [text_cells([name] * len(values)) for name in (item, latent.name)]
-                yield [*names, *number_columns(values[:, None]), *unit_columns(rows, traversal.preprocessing.spread)]
+                yield [*names, *number_columns(values[:, None]), *unit_columns(rows, traversal.preprocessing)]
 
     write_csv(path, ["item", "latent", "value", *traversal.preprocessing.columns], sweeps())

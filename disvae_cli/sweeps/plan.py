@@ -122,7 +122,7 @@ def _labels(dataset: Dataset, excluded: tuple[str, ...]) -> str:
 
 def _identity(config: Config, fingerprint: str, supervision: str) -> str:
     """Equal for two runs only if they train the same model."""
-    ignored = {*PATH_OPTIONS, *INCIDENTAL, *COLUMN_ROLES}
+    ignored = {*PATH_OPTIONS, *INCIDENTAL, *COLUMN_ROLES, "header", "missing"}
     settings = {name: value for name, value in config.to_dict().items() if name not in ignored}
     return json.dumps([settings, fingerprint, supervision], sort_keys=True)
 

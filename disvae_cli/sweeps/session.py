@@ -1,6 +1,5 @@
 """One call of a sweep: check everything, do the runs that are left, and write the result."""
 
-import hashlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -41,8 +40,10 @@ def run_sweep(given: dict[str, Any], out: Path | None, progress: Progress, readi
     if grid.cluster:
         slurm.check_cluster(grid.cluster)
     if array is not None:
-        load_dataset(first, array=array)  # so that a bad array is refused before it is written
-        grid = replace(grid, lists=grid.lists | {"data": [str(_keep_array(folder, array))]})
+        fingerprint = load_dataset(
+            first, array=array
+        ).fingerprint  # first, so that a bad array is refused before it is written
+        grid = replace(grid, lists=grid.lists | {"data": [str(_keep_array(folder, array, fingerprint))]})
     settings = check_settings(grid, reading)
 
     with run_folder.locked(folder):
@@ -114,12 +115,19 @@ def _check_folder(folder: Path, inputs: Inputs) -> None:
         raise DisvaeError(f"{folder} holds a single run. Choose another --out for the sweep.")
 
 
-def _keep_array(folder: Path, array: np.ndarray) -> Path:
+def _keep_array(folder: Path, array: Any, fingerprint: str) -> Path:
     """Workers and cluster nodes need the data as a file."""
-    digest = hashlib.sha256(repr((array.shape, array.dtype)).encode())
-    digest.update(np.ascontiguousarray(array).data)
-    if not (path := folder / f"array-{digest.hexdigest()[:8]}.npy").exists():
-        with replacing(path) as scratch:
+    if hasattr(array, "obs_names"):
+        raise DisvaeError("A sweep's workers need a file. Save the AnnData as h5ad, and give its path.")
+    suffix = ".csv" if hasattr(array, "to_csv") else ".npz" if hasattr(array, "tocsr") else ".npy"
+    with replacing(path := folder / f"array-{fingerprint[:8]}{suffix}") as scratch:
+        if suffix == ".csv":
+            array.to_csv(scratch, index=bool(array.index.name) or array.index.dtype.kind not in "iu")
+        elif suffix == ".npz":
+            from scipy.sparse import save_npz
+
+            save_npz(scratch, array)
+        else:
             np.save(scratch, array, allow_pickle=False)
     return path
 

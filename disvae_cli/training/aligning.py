@@ -10,13 +10,13 @@ from disvae_cli.records.codes import ACTIVE_VARIANCE, Encoded
 from disvae_cli.training.runtime import Runtime
 
 
-def align_model(model: Model, codes: Encoded, runtime: Runtime, may_cut: bool) -> None:
+def align_model(model: Model, codes: Encoded, runtime: Runtime, may_cut: bool, sweeps: int) -> None:
     """Rotate the axes, then cut any rings. Latents that hardly vary, or already polar, stay as they are."""
     assert codes.logvar is not None
     # Codes that are not finite are left to the next update, which reports the divergence.
     if np.isfinite(codes.mean).all() and codes.logvar.max() < 80:
         means = codes.mean * ((codes.variance() > ACTIVE_VARIANCE) & codes.turnable())
-        rotation = aligning_rotation(means, sweeps=1).astype(np.float32)
+        rotation = aligning_rotation(means, sweeps).astype(np.float32)
         model.rotate(runtime.tensor(rotation))
         for ring in find_rings(means @ rotation.T, rotation**2 @ np.exp(codes.logvar).mean(0)) if may_cut else ():
             model.cut_ring(ring.latents, runtime.tensor(ring.centre), ring.emptiest, ring.radius, ring.spread)

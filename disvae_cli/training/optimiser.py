@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from disvae_cli.core.networks.residual import ResidualDecoder
 from disvae_cli.core.objective import Group, Objective
 
 MOMENTUM, ITERATIONS = 0.9, 5
@@ -38,10 +39,15 @@ def _gradients(parameters: list[nn.Parameter]) -> list[Tensor]:
 
 
 class Optimiser:
-    def __init__(self, objective: Objective, use_muon: bool) -> None:
+    def __init__(self, objective: Objective, use_muon: bool, branch_decay: float = 0.0) -> None:
         model, names = objective.model, {weight: name for name, weight in objective.named_parameters()}
-        special = {weight for group in objective.groups() for weight in group.parameters}
-        self.dtype, self.groups = model.dtype, [Group([w for w in names if w not in special]), *objective.groups()]
+        groups = objective.groups()
+        if isinstance(model.decoder, ResidualDecoder):
+            groups.append(
+                Group([weight for weight, name in names.items() if ".branch." in name], weight_decay=branch_decay)
+            )
+        special = {weight for group in groups for weight in group.parameters}
+        self.dtype, self.groups = model.dtype, [Group([w for w in names if w not in special]), *groups]
         outer = {weight for end in (model.head, model.decoder.entry, model.decoder.exit) for weight in end.parameters()}
         self.state: dict[str, Tensor] = {}  # everything that a checkpoint must hold
         self._adam: list[tuple[Group, list[nn.Parameter], list[list[Tensor]]]] = []

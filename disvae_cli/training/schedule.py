@@ -20,7 +20,9 @@ def controls(config: Config, steps: np.ndarray) -> dict[str, np.ndarray]:
         lr *= np.minimum(1, np.minimum(rise, (1 - progress) / LR_FALL_SHARE))
     if full_at := int(config.warm_up * config.steps):
         warmth = np.clip(2 * steps / full_at - 1, 0, 1)  # off for the first half of the warm-up, then rising
-    return {"lr": lr.astype(np.float32), "progress": progress.astype(np.float32), "warmth": warmth.astype(np.float32)}
+    controls = {"lr": lr, "progress": progress, "warmth": warmth}
+    controls["sharpness"] = np.minimum(1, progress / config.warm_up) if config.warm_up else np.ones(len(steps))
+    return {name: values.astype(np.float32) for name, values in controls.items()}
 
 
 def alignment_steps(config: Config) -> set[int]:

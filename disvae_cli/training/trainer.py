@@ -7,17 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from disvae_cli.config.errors import JobError
+from disvae_cli.config.errors import JobError, notes
 from disvae_cli.config.training import Config
 from disvae_cli.core.batch import Batch
 from disvae_cli.core.objective import build_objective
+from disvae_cli.core.shaped import Shaped
 from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.rows import random_rows
 from disvae_cli.records.checkpoint import Arrays
 from disvae_cli.records.codes import Encoded
 from disvae_cli.training.aligning import align_model
 from disvae_cli.training.feed import Feed
 from disvae_cli.training.history import History, by_name
 from disvae_cli.training.inference import encode_rows, evaluating
+from disvae_cli.training.linear_model import beats, latent_gains, linear_model, make_linear
 from disvae_cli.training.optimiser import Optimiser
 from disvae_cli.training.runtime import Runtime
 from disvae_cli.training.samplers import make_sampler, plain_draw
@@ -27,6 +30,10 @@ from disvae_cli.training.step import make_step
 # How many items stand for the data when aligning and reporting: fewer of them if they are large.
 SAMPLE_ITEMS, SAMPLE_VALUES, FEWEST_SAMPLE_ITEMS = 2048, 1 << 25, 256
 HOLDOUT_POINTS = 20
+FEWEST_TO_PRUNE, LEAST_GAIN = 30, 0.1
+# The table recipe: the rows that it keeps for its last check, the cells behind its linear models, and the decay of its
+# branches times the number of rows.
+UNSEEN_EVERY, MOST_UNSEEN, LINEAR_VALUES, BRANCH_DECAY = 10, 300, 1 << 22, 200
 
 
 class Trainer:
@@ -37,13 +44,21 @@ class Trainer:
         shape = dataset.preprocessing.shape
         self._sample_size = max(FEWEST_SAMPLE_ITEMS, min(SAMPLE_ITEMS, SAMPLE_VALUES // math.prod(shape)))
         self.sample_rows, self._held = self._sample(rows), self._sample(held)
-        self._rows, self._feed = rows, Feed(config, dataset, make_sampler(config, dataset, rows), runtime)
+        self._rows, self._unseen, self._is_residual = rows, rows[:0], config.arch == "residual"
+        if self._is_residual:  # which is checked against PCA at its end
+            self._unseen = rows[random_rows(len(rows), min(MOST_UNSEEN, len(rows) // UNSEEN_EVERY), seed=1)]
+        self._feed = Feed(config, dataset, make_sampler(config, dataset, np.setdiff1d(rows, self._unseen)), runtime)
         self.objective = build_objective(config, dataset.preprocessing, len(rows))
         self.model = self.objective.model
         runtime.place(self.objective, self.model)
-        if config.recipe == "fast":
+        if len(shape) == 1:
+            self.model.start_from_mean(self._feed.items(self.sample_rows))
+        elif config.recipe == "fast":
             self.model.start_from_mean(self._feed.items(self.sample_rows[:FEWEST_SAMPLE_ITEMS]))
-        self.optimiser = Optimiser(self.objective, config.optimiser == "muon")
+        if self._is_residual:
+            features = self._features(np.setdiff1d(rows, self._unseen))
+            make_linear(self.model, linear_model(features, config.latents, like_pca=False), features, bend=0.1)
+        self.optimiser = Optimiser(self.objective, config.optimiser == "muon", BRANCH_DECAY / len(rows))
         self.history = History(config.steps, {})
         self.holdout: dict[str, np.ndarray] = {}
 
@@ -75,6 +90,8 @@ class Trainer:
             unread = []
             if self.step in align_at:
                 self._align()
+            if self._is_residual and self.step == config.steps:
+                self._settle()
             if measure:
                 now = {"step": self.step, **self.measure(self._held)}
                 self.holdout = {name: np.append(self.holdout.get(name, []), value) for name, value in now.items()}
@@ -120,6 +137,39 @@ class Trainer:
     def _diverged(self, step: int, cause: str) -> JobError:
         return JobError(f"Training diverged at step {step:,}: {cause}. Try a lower --lr than {self.config.lr:g}.")
 
+    def _features(self, rows: np.ndarray) -> Tensor:
+        some = rows[random_rows(len(rows), max(self._sample_size, LINEAR_VALUES // self.model.shape[0]), seed=0)]
+        return self.model.likelihood.features(self._feed.items(some), torch.float32)
+
+    def _settle(self) -> None:
+        """Keep the bent model only if it beats PCA with as many components. A small table seldom supports more."""
+        count, seen = int(self._drop_inactive().sum()), self._features(np.setdiff1d(self._rows, self._unseen))
+        if self.config.likelihood == "counts" or self.config.init or not len(self._unseen):
+            return
+        with evaluating(self.model):
+            if beats(self.model, linear_model(seen, count, like_pca=True), self._feed.batch({"rows": self._unseen})):
+                return
+        features = self._features(self._rows)
+        make_linear(self.model, linear_model(features, count, like_pca=True), features, bend=0)
+        align_model(self.model, self.encode(self.sample_rows), self.runtime, may_cut=False, sweeps=10)
+        if count:
+            notes.info("A bent model did no better on rows that it had not seen, so this one is linear: PCA, aligned.")
+
+    def _drop_inactive(self) -> np.ndarray:
+        active = self.encode(self.sample_rows).active()
+        if len(self._unseen) >= FEWEST_TO_PRUNE:
+            with evaluating(self.model):
+                unseen = self._feed.batch({"rows": self._unseen})
+                gains = latent_gains(self.model, unseen, self.config.likelihood == "counts").cpu().numpy()
+            active &= gains > LEAST_GAIN
+        if isinstance(self.model.latent, Shaped):
+            self.model.latent.used *= self.runtime.tensor(
+                active | ~np.array([one.turnable for one in self.model.describe()])
+            )
+        return active
+
     def _align(self) -> None:
+        if self._is_residual and self.step >= self.config.warm_up * self.config.steps:
+            self._drop_inactive()
         codes = self.encode(self._sample(self._rows, self.step))
-        align_model(self.model, codes, self.runtime, may_cut=cuts_rings(self.config, self.step))
+        align_model(self.model, codes, self.runtime, cuts_rings(self.config, self.step), 5 if self._is_residual else 1)

@@ -143,7 +143,7 @@ def test_a_run_on_a_cyclic_grid_gets_d_lsbd(tmp_path):
 
 def test_a_tables_elbo_has_the_likelihoods_constant(tmp_path):
     table = np.random.default_rng(0).normal(size=(200, 6)).astype(np.float32)
-    train(data=table, steps=50, latents=2, out=tmp_path / "table")
+    train(data=table, steps=50, latents=2, likelihood="gaussian", out=tmp_path / "table")
     scores = evaluate(tmp_path / "table", data=table, metrics="all", likelihood_samples=50).scores
     assert scores["elbo"] == pytest.approx(-scores["reconstruction"] - scores["kl"] - 6 * np.log(np.pi) / 2)
     assert scores["elbo"] - 0.2 < scores["log_likelihood"] < scores["elbo"] + 3

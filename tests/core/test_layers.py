@@ -5,13 +5,12 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from disvae_cli.config.methods import NETWORKS
 from disvae_cli.core.batch import Batch
 from disvae_cli.core.layers import Conv, Linear, Upsample, tiles_to_pixels
 from disvae_cli.core.likelihoods import Pixels
 from disvae_cli.records.preprocessing import Preprocessing
 from disvae_cli.training.runtime import choose_runtime
-from tests.models import make
+from tests.models import IMAGE_NETWORKS, make
 
 PAIRS = {
     "upsample to grey": (lambda: Upsample(32, 1), lambda: nn.ConvTranspose2d(32, 1, 4, 2, 1), (3, 32, 5, 7)),
@@ -79,7 +78,7 @@ SHAPES = [(1, 1, 1), (5, 3, 2), (28, 28, 1), (65, 65, 3), (64, 78, 4), (128, 128
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("arch", NETWORKS)
+@pytest.mark.parametrize("arch", IMAGE_NETWORKS)
 def test_every_network_returns_its_inputs_shape(arch, shape):
     if arch in ("mlp", "style"):
         shape = (min(shape[0], 28), min(shape[1], 45), shape[2])
@@ -90,7 +89,7 @@ def test_every_network_returns_its_inputs_shape(arch, shape):
     assert all(weight.grad.isfinite().all() for weight in model.parameters())
 
 
-@pytest.mark.parametrize("arch", NETWORKS)
+@pytest.mark.parametrize("arch", IMAGE_NETWORKS)
 def test_rotating_the_latents_turns_the_codes_and_keeps_the_pictures(arch):
     model, items = model_of(arch, (16, 16, 1)), torch.randint(256, (4, 16, 16, 1), dtype=torch.uint8)
     rotation = torch.linalg.qr(torch.randn(10, 10)).Q

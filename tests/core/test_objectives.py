@@ -10,8 +10,9 @@ from torch.distributions import Normal, kl_divergence
 
 from disvae_cli.config.methods import METHODS
 from disvae_cli.core.batch import Batch
+from disvae_cli.core.columns import Table
 from disvae_cli.core.latents import Circular, GaussianPosterior, Quantised
-from disvae_cli.core.likelihoods import Numbers, Pixels
+from disvae_cli.core.likelihoods import Pixels
 from disvae_cli.core.objective import Forward
 from disvae_cli.core.objectives.ada_vae import merge_shared
 from disvae_cli.core.objectives.beta_tcvae import kl_split
@@ -92,7 +93,7 @@ def test_likelihoods_are_those_of_torch_distributions(name, is_table):
     output, target, likelihood = (
         torch.randn(4, 9),
         torch.rand(4, 9),
-        (Numbers if is_table else Pixels)(name, Preprocessing((9,))),
+        Table(name, Preprocessing((9,)), 4) if is_table else Pixels(name, Preprocessing((9,))),
     )
     mean = output if is_table else output.sigmoid()
     reference = Normal(mean, 0.5**0.5) if name == "gaussian" else distributions.Laplace(mean, 1.0)

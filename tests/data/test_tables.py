@@ -1,14 +1,19 @@
+from types import SimpleNamespace
+
+import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 from disvae_cli import DisvaeError
 from disvae_cli.config.data_options import IN_MEMORY, DataOptions
 from disvae_cli.data.labels import join_labels
 from disvae_cli.data.load import load_dataset
 from disvae_cli.data.pairs import read_pairs
-from disvae_cli.data.tables.sheet import read_sheet
+from disvae_cli.data.tables.sources import read_sheet
 
 CLEAN = "id,kind,size,weight\n007,cat,1.5,1234.5\n008,dog,-2.25,20\n010,cat,0.5,31000.75\n011,dog,4,8\n"
 SIZES, WEIGHTS = [1.5, -2.25, 0.5, 4], [1234.5, 20, 31000.75, 8]
@@ -50,6 +55,13 @@ SAVED = {
     "separator hint": "sep=;\n" + EUROPEAN,
     "empty last columns": CLEAN.replace("\n", ",,\n"),
     "unnamed index": CLEAN.removeprefix("id"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows-1252": ("Été à 20 °C\n" + CLEAN).encode("cp1252"),
+    "R": '"kind" "size" "weight"\n' + CLEAN.partition("\n")[2].replace(",", " "),
+    "R with tabs": CLEAN.removeprefix("id,").replace(",", "\t"),
+    "aligned": CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "comments": "# made by a tool\n!Sample,a,b,c\n!begin\n" + CLEAN + "!end\n",
+    "header in a comment": "# " + CLEAN,
     "totals": CLEAN + "Total,,3.75,32263.25\n",
 }
 
@@ -69,12 +81,11 @@ def test_a_table_as_spreadsheets_save_it(write, way):
     [
         ("", "no rows"),
         ("a,b\n", "no rows"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.replace("cat", "chât").encode("cp1252"), "UTF-8"),
+        (b"a,b\n\0\0\x81,1\n", "not text"),
         (CLEAN.replace("weight", "size"), "more than one column named 'size'"),
         (CLEAN.replace("0.5", "about 1"), "line 4, column 'size': 'about 1' is not a number"),
-        ("Title\n\n" + CLEAN.replace("0.5", ""), "line 6, column 'size': the value is missing"),
-        (CLEAN.replace("0.5", "n/a"), "line 4, column 'size': the value is missing"),
+        ("Title\n\n" + CLEAN.replace("0.5", "-9999"), "line 6, column 'size': -9999 .*--missing"),
+        ("7157.5,672,1956\n" + "1.5,2,3\n2,1,1.5\n" * 4, "--header"),
         (CLEAN.replace("0.5", "1e999"), "line 4, column 'size'"),
         (CLEAN.replace("0.5", "1e300"), "line 4, column 'size': the number is too large"),
         (CLEAN.replace("0.5", "0,5"), "line 4: cell 5 has no name"),
@@ -232,3 +243,118 @@ def test_na_is_a_missing_label_and_none_is_a_class(tmp_path):
     (tmp_path / "t.csv").write_text("x,drug\n" + "".join(f"{n}.5,{['NA', 'none', 'A'][n % 3]}\n" for n in range(12)))
     factors = load_dataset(DataOptions(data=str(tmp_path / "t.csv"))).factors
     assert factors.columns[0].levels == ("A", "none") and np.isnan(factors.values[::3]).all()
+
+
+RNG = np.random.default_rng(0)
+FRAME = pd.DataFrame(RNG.normal(size=(40, 3)).round(3), columns=["a", "b °C", "c"], index=[f"s{n}" for n in range(40)])
+FRAME["kind"] = ["x", "y"] * 20
+
+
+def write_h5ad(path):
+    with h5py.File(path, "w") as file:
+        matrix = sparse.csc_array(FRAME.iloc[:, :3].to_numpy())
+        file.update({f"X/{part}": getattr(matrix, part) for part in ("data", "indices", "indptr")})
+        file["X"].attrs.update({"encoding-type": "csc_matrix", "shape": matrix.shape})
+        file["obs/kind/codes"] = np.arange(40) % 2
+        file["obs/kind"].attrs["encoding-type"] = "categorical"
+        for name, texts in {
+            "obs/cell": FRAME.index,
+            "var/gene": FRAME.columns[:3],
+            "obs/kind/categories": "xy",
+        }.items():
+            file[name] = list(texts)
+            file[name].attrs["encoding-type"] = "string-array"
+        file["obs"].attrs.update({"_index": "cell", "column-order": ["kind"]})
+        file["var"].attrs["_index"] = "gene"
+
+
+CONTAINERS = {
+    "a.csv.gz": FRAME.to_csv,
+    "a.xlsx": lambda path: FRAME.to_excel(path, startrow=2),
+    "a.parquet": FRAME.to_parquet,
+    "a.h5ad": write_h5ad,
+    "turned.csv": FRAME.T.to_csv,
+    "frame": FRAME,
+    "anndata": SimpleNamespace(
+        X=FRAME.iloc[:, :3].to_numpy(), obs=FRAME[["kind"]], obs_names=FRAME.index, var_names=FRAME.columns[:3]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_every_container_gives_the_same_table(name, tmp_path):
+    if callable(given := CONTAINERS[name]):
+        given(tmp_path / name)
+        dataset = load(str(tmp_path / name), transpose=name == "turned.csv")
+    else:
+        dataset = load_dataset(DataOptions(data=IN_MEMORY), array=given)
+    assert (dataset.preprocessing.columns, dataset.names) == (("a", "b °C", "c"), list(FRAME.index))
+    np.testing.assert_allclose(
+        dataset.preprocessing.in_own_units(dataset.items[np.arange(40)]), FRAME.iloc[:, :3], atol=1e-6
+    )
+    assert dataset.factors.names == ("kind",) and dataset.factors.values[:, 0].tolist() == [0, 1] * 20
+
+
+NOT_INPUTS = {
+    "patient_id": np.arange(40) // 2 * 7,
+    "PassengerId": RNG.permutation(40),
+    "Unnamed: 0": np.arange(40) % 20,
+    "n": np.arange(1, 41),
+    "label": np.arange(40) * 7 % 3,
+    "target": RNG.normal(size=40),
+    "year": 2007 + np.arange(40) % 3,
+    "taken": 20240101 + np.arange(40) * 3 % 28,
+    "when": [f"{1 + n % 28}.{1 + n % 12}.2024" for n in range(40)],
+    "dose": ["0h", "6h"] * 20,
+    "ticket": [f"A/{n}" if n % 4 == 0 else str(1000 + n % 30) for n in range(40)],
+}
+
+
+@pytest.mark.parametrize("name", NOT_INPUTS)
+def test_ids_dates_and_labels_are_not_trained_on_and_a_run_reads_its_own_file(name, write):
+    frame = FRAME.iloc[:, :3].assign(
+        **{"refractive index": FRAME["a"] + 5, "lipid": RNG.integers(9, size=40), name: NOT_INPUTS[name]}
+    )
+    dataset = load(path := write(frame.to_csv(index=False)))
+    assert dataset.preprocessing.columns == tuple(frame.columns[:5])
+    assert load(path, dataset.preprocessing).fingerprint == dataset.fingerprint
+    if name in ("label", "year", "dose"):
+        assert dataset.factors.names == (name,) and name in load(path, categorical=(name,)).preprocessing.columns
+    bare = load(path := write(frame.to_csv(index=False, header=False)), header="no")
+    assert load(path, bare.preprocessing, header="no").fingerprint == bare.fingerprint
+
+
+def test_numbers_head_the_columns_only_where_the_file_shows_it(write):
+    rows = pd.DataFrame(RNG.random((30, 12)).round(4))
+    for names in (np.geomspace(400, 1800, 12).round(2), RNG.permutation(12) * 317 + 672):
+        assert len(load(write(rows.set_axis(names, axis=1).to_csv(index=False)))) == 30
+    assert len(load(write(rows.to_csv(index=False, header=False, sep=" ")))) == 30
+    assert len(load(write(rows.to_csv(index=False, header=False)), header="yes")) == 29
+
+
+def test_a_line_may_be_very_long(write):
+    names = [f"ENSG{n:014}" for n in range(9000)]
+    assert load(write(pd.DataFrame(RNG.poisson(2, (4, 9000)), columns=names).to_csv())).preprocessing.columns == tuple(
+        names
+    )
+
+
+def test_missing_and_wild_cells_leave_their_column_whole(write):
+    frame = FRAME.copy()
+    frame.iloc[:3, 0] = np.nan, -9999, 1e6
+    dataset = load(write(frame.to_csv(na_rep="NA")), missing=("-9999",))
+    assert dataset.preprocessing.spread[0] == pytest.approx(FRAME["a"][3:].std(ddof=0))
+    assert np.isnan(dataset.items[:2, 0]).all() and np.isfinite(dataset.items[2:]).all()
+
+
+@pytest.mark.parametrize(
+    ("values", "are_counts"),
+    [
+        (RNG.poisson(RNG.lognormal(size=40), (200, 40)), True),
+        (RNG.integers(1, 6, (200, 40)), False),
+        (RNG.poisson(3, (200, 4)), False),
+        (16 * RNG.integers(2, size=(200, 40)), False),
+    ],
+)
+def test_counts_are_told_from_ratings_and_pixels(values, are_counts):
+    assert load_dataset(DataOptions(data=IN_MEMORY), array=values).preprocessing.shows_counts() == are_counts

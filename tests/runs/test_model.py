@@ -8,14 +8,14 @@ import torch
 from torch import nn
 
 from disvae_cli import DisvaeError, decode, encode, evaluate, sweep, train
-from disvae_cli.config.methods import NETWORKS
 from disvae_cli.core.batch import Batch
+from tests.models import IMAGE_NETWORKS
 from tests.support import blobs
 
 IMAGES, POSITIONS = blobs(40, side=8)
 
 
-@pytest.mark.parametrize("arch", NETWORKS)
+@pytest.mark.parametrize("arch", IMAGE_NETWORKS)
 def test_the_model_is_a_module_with_second_derivatives(arch, tmp_path):
     run = train(data=IMAGES, arch=arch, latents=2, steps=2, batch_size=4, precision="fp32", out=tmp_path)
     model, x = run.model, torch.tensor(IMAGES[:3] / 255, dtype=torch.float32, requires_grad=True)

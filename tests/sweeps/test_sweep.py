@@ -75,7 +75,7 @@ def test_several_methods_are_compared_and_one_run_is_chosen(disvae, table, perfo
 
 
 def test_it_is_extended_moved_and_scored_again_without_training_twice(disvae, table, performed):
-    disvae("sweep", *table, *SHORT, "--seeds", 1, "--metrics", "mig", "--out", "s")
+    disvae("sweep", *table, *SHORT, "--seeds", 1, "--beta", 4, "--metrics", "mig", "--out", "s")
     first = weights("s")
     disvae("sweep", *table, *SHORT, "--seeds", 2, "--beta", "1,4", "--metrics", "mig", "--out", "s")
     assert len(performed) == 4 and first.items() < (before := weights("s")).items()

@@ -34,7 +34,7 @@ class StoredArray:
 
     def read(self) -> np.ndarray:
         _check_whole(self.name, self.shape)
-        return np.concatenate(list(self.blocks()))
+        return np.concatenate(list(self.blocks()) or [np.empty(self.shape, self.dtype)])
 
 
 def as_texts(values: np.ndarray) -> list[str]:

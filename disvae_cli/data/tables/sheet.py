@@ -1,58 +1,35 @@
-"""The one reader for CSV and TSV files: tables, labels, latents and pairs."""
+"""A table's named columns, from whichever source: data, labels, latents or pairs."""
 
-import csv
-import re
-import warnings
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
-from pathlib import Path
-from typing import Any, TextIO
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
-from disvae_cli.config.errors import DisvaeError, notes, suggestion
-from disvae_cli.data.limits import MOST_COLUMNS, MOST_TABLE_BYTES
-from disvae_cli.data.tables.sheet_layout import COMMA_NUMBER, POINT_NUMBER, Layout, find_layout, is_number
-
-HEAD_LINES, HEAD_CHARACTERS = 200, 4 << 20
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})
-_TRUTH = {"true": "1", "false": "0"}
-_OTHER_MARK = {".": ",", ",": "."}
-# Typeset minus signs, and the spaces and apostrophes that group thousands.
-_MINUS = str.maketrans("\u2212\u2013", "--")
-_GROUPING = re.compile(r"(?<=\d)[ '\u00a0\u2009\u2019\u202f](?=\d{3}(?!\d))")
-_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
-_FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")
+from disvae_cli.config.errors import DisvaeError, suggestion
+from disvae_cli.data.limits import MOST_COLUMNS
+from disvae_cli.data.tables.cells import NUMBERS, as_float, is_number, plain_number, shown_mark, unguarded
 
 
 class Sheet:
-    """A table's named columns. Blank rows, and whatever stands above the header, are left out."""
+    """Wraps a data frame. A text file's reader also sets the attributes below."""
 
-    def __init__(self, path: Path, layout: Layout) -> None:
-        self.path, self._layout = path, layout
-        self.has_header = any(layout.header)
-        frame = self._parse(na_values=[""], decimal=layout.likely_decimal)
-        self._rows = np.flatnonzero(frame.notna().any(axis=1))
-        if len(self._rows) > 1 and _TOTAL.fullmatch(str(frame.iat[self._rows[-1], 0]).strip()):
-            notes.warning(f"{path}, line {self.line(-1)} is a row of totals, and is left out.")
-            self._rows = self._rows[:-1]
-        self._frame = frame.iloc[self._rows]
-        self._texts: dict[int, list[str]] = {}
-        used = self._frame.notna().any(axis=0).tolist()
-        self._positions = self._name_columns([at for at, name in enumerate(layout.header) if name or used[at]])
+    lines: np.ndarray | None = None  # the number that a spreadsheet shows beside each row
+    mark, mark_is_shown = ".", True  # the decimal one
+    as_written: Callable[[list[int]], Any] | None = None  # some columns again, as text, so that 007 stays 007
+
+    def __init__(self, path: object, frame: Any, header: Sequence[str] | None, missing: Sequence[str] = ()) -> None:
+        self.path, self.has_header, self._frame, self._missing = path, header is not None, frame, set(missing)
+        self._positions = dict(zip(column_names(path, header, frame.shape[1]), frame.columns, strict=True))
         self.names = tuple(self._positions)
+        self._texts: dict[int, list[str]] = {}
+        self._missing_numbers = [as_float(cell, ".") for cell in missing if is_number(cell)]
 
     def __len__(self) -> int:
-        return len(self._rows)
-
-    def line(self, row: int) -> int:
-        """The number that a spreadsheet shows beside this row."""
-        return self._layout.rows_above + int(self._rows[row]) + 1
+        return len(self._frame)
 
     def where(self, row: int, name: str) -> str:
-        return f"{self.path}, line {self.line(row)}, column '{name}'"
+        return f"{self.path}, {f'row {row}' if self.lines is None else f'line {self.lines[row]}'}, column '{name}'"
 
     def require(self, name: str) -> str:
         """The column of this name, in any letter case."""
@@ -62,144 +39,113 @@ class Sheet:
             return alike[0]
         raise DisvaeError(f"{self.path} has no column '{name}'. {suggestion(name, self.names[:40])}")
 
+    def stated_inputs(self) -> Sequence[str] | None:
+        """Where the source itself says which columns are the data."""
+        return None
+
     def text(self, name: str) -> list[str]:
-        """The cells as they were written, so that 007 stays 007."""
         position = self._positions[self.require(name)]
         if position not in self._texts:
-            kinds = self._frame.dtypes.items()
-            wanted = {position} | {at for at, kind in kinds if kind.kind not in "iuf" and at not in self._texts}
-            frame = self._parse(dtype=object, na_filter=False, usecols=sorted(wanted)).iloc[self._rows]
+            words = [at for at, kind in self._frame.dtypes.items() if kind.kind not in "iuf" and at not in self._texts]
+            wanted = sorted({position, *words})
+            frame = (
+                self.as_written(wanted)
+                if self.as_written
+                else self._frame[wanted].astype(object).where(lambda cells: cells.notna(), "")
+            )
             for at in wanted:
-                self._texts[at] = [_unguard(cell.strip()) for cell in frame[at].tolist()]
+                cells = (unguarded(str(cell).strip()) for cell in frame[at].tolist())
+                self._texts[at] = ["" if cell in self._missing else cell for cell in cells]
         return self._texts[position]
 
     def numbers(self, name: str) -> np.ndarray | None:
-        """The column as float64, with NaN for blanks; None if it is text."""
+        """The column as float64, with NaN for missing cells; None if it is text."""
         column = self._frame[self._positions[self.require(name)]]
         if column.dtype.kind in "biuf":
-            return column.to_numpy(np.float64)
-        cells = self.text(name)
-        spelled = {}
+            return self._without_missing(column.to_numpy(np.float64, na_value=np.nan))
+        cells, spelled = self.text(name), {}
         for cell in dict.fromkeys(cells):
-            if (plain := _plain_number(cell)) is None:
+            if (plain := plain_number(cell)) is None:
                 return None
             spelled[cell] = plain
         mark = self._decimal_mark(name, {cell: plain for cell, plain in spelled.items() if plain})
-        grouping = _OTHER_MARK[mark]
-        values = {
-            cell: float(plain.replace(grouping, "").replace(",", ".") or "nan") for cell, plain in spelled.items()
-        }
-        return np.array([values[cell] for cell in cells], np.float64)
+        values = {cell: as_float(plain, mark) for cell, plain in spelled.items()}
+        return self._without_missing(np.array([values[cell] for cell in cells], np.float64))
+
+    def sparse(self, names: Sequence[str]) -> Any:
+        """These columns as a CSR matrix, if that is how they are held."""
+        return None
 
     def first_text_row(self, name: str) -> int:
         """The row that makes a text column text."""
-        return next(row for row, cell in enumerate(self.text(name)) if _plain_number(cell) is None)
+        return next(row for row, cell in enumerate(self.text(name)) if plain_number(cell) is None)
+
+    def _without_missing(self, numbers: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(numbers, self._missing_numbers), np.nan, numbers) if self._missing_numbers else numbers
 
     def _decimal_mark(self, name: str, spelled: dict[str, str]) -> str:
-        fits = {
-            mark: all(map(pattern.fullmatch, spelled.values()))
-            for mark, pattern in ((".", POINT_NUMBER), (",", COMMA_NUMBER))
-        }
-        likely = self._layout.likely_decimal
-        doubtful = next((cell for cell in spelled if _OTHER_MARK[likely] in cell), None)
-        if fits["."] != fits[","]:
-            return "." if fits["."] else ","
-        if fits["."] and (self._layout.decimal or doubtful is None):
-            return likely
+        if mark := shown_mark(spelled.values()):
+            return mark
+        doubtful = next((cell for cell in spelled if ("," if self.mark == "." else ".") in cell), None)
+        if all(map(NUMBERS[self.mark].fullmatch, spelled.values())) and (self.mark_is_shown or doubtful is None):
+            return self.mark
         cell = doubtful or next(iter(spelled))
         raise DisvaeError(
             f"{self.where(self.text(name).index(cell), name)}: cannot tell which mark is the decimal one in '{cell}'. "
             "Save the file with commas between cells, decimal points, and no thousands separators."
         )
 
-    def _name_columns(self, positions: list[int]) -> dict[str, int]:
-        names = [_unguard(self._layout.header[at]) for at in positions]
-        for at, name in zip(positions[1:], names[1:], strict=True):
-            if self.has_header and not name:
-                row = int(self._frame[at].notna().argmax())
-                raise DisvaeError(
-                    f"{self.path}, line {self.line(row)}: cell {at + 1} has no name in the header on line "
-                    f"{self._layout.rows_above}. Name that column, or quote cells that contain the separator."
-                )
-        if not self.has_header:
-            names = [f"column_{at + 1}" for at in positions]
-        elif not names[0]:
-            names[0] = "index" if "id" in names else "id"  # pandas and R leave the row names' column unnamed
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise DisvaeError(f"{self.path} has more than one column named '{repeated[0]}'. Rename one.")
-        return dict(zip(names, positions, strict=True))
 
-    def _parse(self, **how: Any) -> Any:
+def column_names(path: object, header: Sequence[str] | None, count: int) -> list[str]:
+    names = [f"column_{at + 1}" for at in range(count)] if header is None else list(header)
+    if names and not names[0]:
+        names[0] = "index" if "id" in names else "id"  # pandas and R leave the row names' column unnamed
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise DisvaeError(f"{path} has more than one column named '{repeated[0]}'. Rename one.")
+    return names
+
+
+class MatrixSheet(Sheet):
+    """An N x F array or sparse matrix of inputs, beside a data frame of whatever else is known of its rows."""
+
+    def __init__(
+        self, path: object, matrix: Any, header: Sequence[str] | None, about: Any = None, missing: Sequence[str] = ()
+    ) -> None:
         import pandas as pd
 
-        layout = self._layout
-        with _reading(self.path) as stream, warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # mixed columns are read again, as text
-            for _ in islice(csv.reader(stream, delimiter=layout.separator, skipinitialspace=True), layout.rows_above):
-                pass
-            try:
-                return pd.read_csv(
-                    stream,
-                    sep=layout.separator,
-                    names=range(len(layout.header)),
-                    index_col=False,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    keep_default_na=False,
-                    **how,
-                )
-            except pd.errors.ParserError as error:
-                if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
-                    line = int(found[1]) + layout.rows_above
-                    cause = f"line {line} has {found[2]} cells, more than the header"
-                else:
-                    cause = "a quotation mark is never closed" if "EOF" in str(error) else "its rows differ in length"
-                raise DisvaeError(f"Cannot read {self.path} as a table: {cause}.") from None
+        if not all(matrix.shape) or matrix.shape[1] > MOST_COLUMNS:
+            raise DisvaeError(f"{path} is {matrix.shape}. A table needs a row, and 1 to {MOST_COLUMNS:,} columns.")
+        self._matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+        self._columns = {name: at for at, name in enumerate(column_names(path, header, matrix.shape[1]))}
+        about = pd.DataFrame(index=range(matrix.shape[0])) if about is None else about
+        about = about[[name for name in about if name not in self._columns]]
+        super().__init__(path, about.set_axis(range(about.shape[1]), axis=1), list(about), missing)
+        self.has_header, self.names = header is not None, (*self.names, *self._columns)
 
+    def require(self, name: str) -> str:
+        return name if name in self._columns else super().require(name)
 
-def read_sheet(path: str | Path) -> Sheet:
-    path = Path(path)
-    with _reading(path) as stream:
-        if path.stat().st_size > MOST_TABLE_BYTES:
-            raise DisvaeError(f"{path} is over the limit of {MOST_TABLE_BYTES >> 30} GB for a table. Save it as .npy.")
-        head = stream.read(HEAD_CHARACTERS)
-        if "\0" in head:
-            raise DisvaeError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
-        lines = head.split("\n", HEAD_LINES)
-        whole = len(lines) <= HEAD_LINES and len(head) < HEAD_CHARACTERS
-        layout = find_layout([line + "\n" for line in (lines if whole else lines[:-1] or lines)])
-    if layout and len(layout.header) > MOST_COLUMNS:
-        raise DisvaeError(f"{path} has {len(layout.header):,} columns. The limit is {MOST_COLUMNS:,}.")
-    if layout is None or not len(sheet := Sheet(path, layout)):
-        raise DisvaeError(f"{path} has no rows of data.")
-    if not sheet.has_header:
-        notes.info(f"{path} starts with numbers, so it is read as having no header: its columns are column_1 and on.")
-    elif any(map(is_number, sheet.names)):
-        notes.info(f"{path}, line {layout.rows_above} is read as the header, although it holds numbers.")
-    return sheet
+    def stated_inputs(self) -> Sequence[str]:
+        return list(self._columns)
 
+    def numbers(self, name: str) -> np.ndarray | None:
+        if (name := self.require(name)) not in self._columns:
+            return super().numbers(name)
+        column = self._matrix[:, [self._columns[name]]]
+        return self._without_missing(
+            np.ravel(column if isinstance(column, np.ndarray) else column.toarray()).astype(np.float64)
+        )
 
-@contextmanager
-def _reading(path: Path) -> Iterator[TextIO]:
-    try:
-        with path.open(encoding="utf-8-sig") as stream:
-            yield stream
-    except UnicodeDecodeError:
-        raise DisvaeError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except OSError as error:
-        raise DisvaeError(f"Cannot read {path}: {error.strerror}.") from None
-    except (csv.Error, OverflowError) as error:
-        raise DisvaeError(f"Cannot read {path} as a table: {error}.") from None
+    def text(self, name: str) -> list[str]:
+        if self.require(name) not in self._columns:
+            return super().text(name)
+        return [f"{value:.17g}" for value in cast(np.ndarray, self.numbers(name))]
 
-
-def _unguard(cell: str) -> str:
-    """Drop the apostrophe that stops a spreadsheet from running a cell as a formula."""
-    return _FORMULA_GUARD.sub("", cell) if cell.startswith("'") else cell
-
-
-def _plain_number(cell: str) -> str | None:
-    """The cell in digits, sign and marks alone; "" if it says that the value is missing; None if it is text."""
-    if (lower := cell.lower()) in MISSING:
-        return ""
-    plain = _TRUTH.get(lower) or _GROUPING.sub("", cell.translate(_MINUS))
-    return plain if is_number(plain) else None
+    def sparse(self, names: Sequence[str]) -> Any:
+        if isinstance(self._matrix, np.ndarray) or not self._columns.keys() >= set(names):
+            return None
+        return (
+            self._matrix
+            if list(names) == list(self._columns)
+            else self._matrix[:, [self._columns[name] for name in names]]
+        )

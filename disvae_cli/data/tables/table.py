@@ -1,121 +1,177 @@
-"""Tables: which columns are inputs, ids and labels, and the inputs' standardisation."""
+"""From a sheet to standardised rows."""
 
 import hashlib
-import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
-from disvae_cli.config.errors import DisvaeError, examples, notes
-from disvae_cli.data.arrays.containers import StoredArray
-from disvae_cli.data.dataset import Dataset
+from disvae_cli.config.errors import DisvaeError, examples
+from disvae_cli.data.dataset import Dataset, Items
 from disvae_cli.data.labels import factors_from_sheet
-from disvae_cli.data.limits import MOST_COLUMNS
-from disvae_cli.data.rows import hold_out
+from disvae_cli.data.rows import hold_out, random_rows
+from disvae_cli.data.tables.columns import Column, describe_column, find_sentinel
+from disvae_cli.data.tables.roles import Roles, assign_roles
 from disvae_cli.data.tables.sheet import Sheet
-from disvae_cli.data.tables.sheet_layout import is_id_name
-from disvae_cli.records.factors import MOST_WHOLE_LEVELS
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.factors import MISSING_LABELS, text_factor
+from disvae_cli.records.preprocessing import WILD, Preprocessing
 
 FEWEST_TO_JUDGE = 20  # fewer rows than this may all be odd ones
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
-_QUANTITY = re.compile(r"[-+(]?[^\w\s]?\s?[-+]?\d[\d.,]*([eE][-+]?\d+)?\s?\D{0,4}")  # 1.5, $3, 12%, 4 kg, (2.5)
+SPARSE_SAMPLE_VALUES = 1 << 26  # a sparse matrix's scale comes from as many rows as hold this many cells
+MOST_CLASSES = 256
+ADVICE = "Correct it, or name it with --missing, or leave the column out with --ignore-columns or --factor-columns."
 
 
-class ArraySheet(Sheet):
-    """An N x F array, read as a table. It has a header only if it came from a data frame."""
+@dataclass(frozen=True)
+class SparseRows:
+    """Made dense and standardised a batch at a time."""
 
-    def __init__(self, array: StoredArray, header: Sequence[str] = ()) -> None:
-        if not all(array.shape) or array.shape[1] > MOST_COLUMNS:
-            raise DisvaeError(f"{array.name} is {array.shape}. A table needs a row, and 1 to {MOST_COLUMNS:,} columns.")
-        self.path, self.has_header, self._values = array.name, bool(header), array.read()  # type: ignore[assignment]
-        self._positions = {header[at] if header else f"column_{at + 1}": at for at in range(array.shape[1])}
-        if len(self._positions) < array.shape[1]:
-            raise DisvaeError(f"{array.name} has two columns of one name. Rename one.")
-        self.names = tuple(self._positions)
+    matrix: Any
+    centre: np.ndarray
+    scale: np.ndarray
 
     def __len__(self) -> int:
-        return len(self._values)
+        return self.matrix.shape[0]
 
-    def where(self, row: int, name: str) -> str:
-        return f"{self.path}, row {row}, {name}"
-
-    def numbers(self, name: str) -> np.ndarray:
-        return self._values[:, self._positions[name]].astype(np.float64)
-
-    def text(self, name: str) -> list[str]:
-        return [f"{value:.17g}" for value in self.numbers(name)]
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        return (self.matrix[rows].toarray().astype(np.float32, copy=False) - self.centre) * self.scale
 
 
 def load_table(
     source: str, sheet: Sheet, options: DataOptions, trained: Preprocessing | None, holdout: float
 ) -> tuple[Dataset, DataOptions]:
     """Also gives the options with only those column names that are left for a label file."""
-    own = {name.casefold(): name for name in sheet.names}
-
-    def present(names: Sequence[str]) -> list[str]:
-        return [own[name.casefold()] for name in names if name.casefold() in own]
-
-    # A column that had a role in training keeps it, and may be absent from new data.
-    before = trained or Preprocessing(())
-    had_roles = {name.casefold() for name in (before.id_column or "", *before.factor_columns, *before.ignore_columns)}
-    spare_id, spare_labels, spare_ignored = (
-        tuple(name for name in given if name.casefold() not in own and name.casefold() not in had_roles)
-        for given in ([options.id_column or ""], options.factor_columns, options.ignore_columns)
+    roles, fitted = assign_roles(sheet, options, trained), hold_out(len(sheet), holdout)[0]
+    classes = set() if trained else {sheet.require(name) for name in options.categorical}
+    texts = (
+        trained.texts
+        if trained
+        else tuple(_class_names(sheet, name) if name in classes else () for name in roles.inputs)
     )
-    for name in () if options.factors else filter(None, (*spare_id, *spare_labels, *spare_ignored)):
-        sheet.require(name)
-    labels = present(options.factor_columns or before.factor_columns)
-    ignored = present((*options.ignore_columns, *before.ignore_columns))
-    labels = [name for name in labels if name not in present(options.ignore_columns)]
-    taken = {*labels, *ignored, *present(before.columns)}
-    id_column = own.get((options.id_column or before.id_column or "").casefold())
-    id_column = id_column or _find_ids(sheet, [name for name in sheet.names if name not in taken])
-
-    reserved = {*labels, *ignored, id_column}
-    free = [name for name in sheet.names if name not in reserved]
-    if trained:
-        inputs = _trained_inputs(sheet, trained, free)
+    foreign: list[str] = []
+    if (matrix := sheet.sparse(roles.inputs)) is None:
+        values = np.empty((len(sheet), len(roles.inputs)), order="F")
+        for at, (name, own) in enumerate(zip(roles.inputs, texts, strict=True)):
+            values[:, at] = _cells(sheet, name, own, options, foreign)
+        if foreign and not trained:
+            raise DisvaeError(foreign[0] + ".")
     else:
-        is_input = {name: _is_input(sheet, name) for name in free}
-        inputs = [name for name in free if is_input[name]]
-        texts = [name for name in free if not is_input[name]]
-        labels = labels or [name for name in texts if _looks_like_labels(sheet, name)]
-        if dropped := [name for name in texts if name not in labels]:
-            notes.warning(f"Left out columns of {sheet.path} that hold no numbers: {examples(dropped, 12)}")
-    if not inputs:
-        raise DisvaeError(f"{sheet.path} has no column of numbers to learn from. It has {examples(sheet.names)}")
+        if not np.isfinite(matrix.data).all():
+            raise DisvaeError(f"{sheet.path} is sparse, and holds NaN or infinity. Fill those cells, or make it dense.")
+        values = matrix[fitted[random_rows(len(fitted), SPARSE_SAMPLE_VALUES // matrix.shape[1], 0)]].toarray(order="F")
+        fitted = np.arange(len(values))
+    form = trained or _fit_form(values, fitted, roles, options, classes, texts)
 
-    items, form = _standardise(sheet, inputs, trained, hold_out(len(sheet), holdout)[0])
+    # The model learns nothing of a column that was constant, so new data must not move it.
+    centre, spread = np.array(form.centre), np.where(np.equal(form.least, form.most), np.inf, form.spread)
+    standardised = np.empty(values.shape, np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for part in np.array_split(np.arange(values.shape[1]), 1 + values.size // (1 << 22)):
+            standardised[:, part] = ((values[:, part] - centre[part]) / spread[part]).clip(-1e30, 1e30)
+    for at in np.flatnonzero(~np.isfinite(form.spread)).tolist():
+        raise DisvaeError(
+            f"{sheet.where(int(np.nanargmax(np.abs(values[:, at]))), roles.inputs[at])}: "
+            "the number is too large to use."
+        )
     if not trained:
-        form = replace(form, id_column=id_column, factor_columns=tuple(labels), ignore_columns=tuple(ignored))
-    fingerprint = hashlib.sha256(items.data)
+        form = replace(form, has_gaps=not (np.abs(standardised) <= WILD).all())
+    foreign += _other_units(values, standardised, form) if trained else []
+
+    items: Items = standardised if matrix is None else SparseRows(matrix, centre.astype("f"), (1 / spread).astype("f"))
+    fingerprint = hashlib.sha256()
+    for array in (standardised,) if matrix is None else (matrix.data, matrix.indices, matrix.indptr):
+        fingerprint.update(array.data)
     fingerprint.update(repr((form.centre, form.spread)).encode())
-    factors = factors_from_sheet(sheet, labels) if labels else None
-    names = _ids(sheet, id_column) if id_column else None
+    factors = factors_from_sheet(sheet, roles.labels) if roles.labels else None
+    names = _ids(sheet, roles.id_column) if roles.id_column else None
     dataset = Dataset(
-        source, items, form, fingerprint.hexdigest(), factors, names, foreign=_foreign(items, form) if trained else None
+        source, items, form, fingerprint.hexdigest(), factors, names, next(iter(foreign), None), sheet, roles.inputs
     )
-    return dataset, replace(options, factor_columns=spare_labels, ignore_columns=spare_ignored)
+    return dataset, roles.rest
 
 
-def _find_ids(sheet: Sheet, names: Sequence[str]) -> str | None:
-    """A column that is headed like an id, or a first column of text, provided that it never repeats."""
-    for name in [*filter(is_id_name, names), *names[:1]]:
-        numbers = sheet.numbers(name)
-        if numbers is None:
-            plausible = is_id_name(name) or not _holds_quantities(sheet, name)
-        else:
-            plausible = is_id_name(name) and bool((np.floor(numbers) == numbers).all())
-        if plausible and len(set(sheet.text(name)) - {""}) == len(sheet):
-            return name
-    return None
+def _class_names(sheet: Sheet, name: str) -> tuple[str, ...]:
+    return text_factor(name, sheet.text(name))[0].levels if sheet.numbers(name) is None else ()
 
 
-def _ids(sheet: Sheet, name: str) -> list[str]:
+def _cells(sheet: Sheet, name: str, classes: tuple[str, ...], options: DataOptions, foreign: list[str]) -> np.ndarray:
+    """A column's numbers; for text, the number of each cell's class."""
+    if classes:
+        index = {text: float(at) for at, text in enumerate(classes)} | dict.fromkeys(MISSING_LABELS, np.nan)
+        if unseen := [text for text in dict.fromkeys(sheet.text(name)) if text not in index]:
+            foreign.append(f"its column '{name}' has classes that training did not: {examples(unseen)}")
+        return np.array([index.get(text, np.nan) for text in sheet.text(name)])
+    if (numbers := sheet.numbers(name)) is None:
+        row = sheet.first_text_row(name)
+        raise DisvaeError(f"{sheet.where(row, name)}: '{sheet.text(name)[row][:80]}' is not a number. {ADVICE}")
+    if np.isinf(numbers).any():
+        raise DisvaeError(f"{sheet.where(int(np.isinf(numbers).argmax()), name)}: the value is infinite. {ADVICE}")
+    if "none" not in options.missing and (sentinel := find_sentinel(numbers)) is not None:
+        foreign.append(
+            f"{sheet.where(int((numbers == sentinel).argmax()), name)}: {sentinel:g} looks like a mark for a missing "
+            f"value. If it is one, pass --missing={sentinel:g}, and if it is a number, --missing none"
+        )
+    return numbers
+
+
+def _fit_form(
+    values: np.ndarray,
+    fitted: np.ndarray,
+    roles: Roles,
+    options: DataOptions,
+    classes: set[str],
+    texts: tuple[tuple[str, ...], ...],
+) -> Preprocessing:
+    columns, kinds = [], []
+    for name, numbers in zip(roles.inputs, values.T, strict=True):
+        with np.errstate(over="ignore", invalid="ignore"):
+            column = describe_column(numbers[fitted].astype(np.float64))
+        if name in classes:
+            column = column._replace(levels=tuple(np.unique(numbers[~np.isnan(numbers)]).tolist()) or (0.0,))
+            if len(column.levels) > MOST_CLASSES:
+                raise DisvaeError(
+                    f"--categorical {name} has {len(column.levels):,} classes. The limit is {MOST_CLASSES}."
+                )
+        columns.append(column)
+        kinds.append("category" if name in classes and column.least < column.most else "number")
+    parts: dict[str, Any] = dict(zip(Column._fields, zip(*columns, strict=True), strict=True))
+    return Preprocessing(
+        (len(columns),),
+        tuple(roles.inputs),
+        id_column=roles.id_column,
+        factor_columns=tuple(roles.labels),
+        ignore_columns=tuple(roles.ignored),
+        kinds=tuple(kinds),
+        texts=texts,
+        missing=options.missing,
+        **parts,
+    )
+
+
+def _other_units(values: np.ndarray, standardised: np.ndarray, form: Preprocessing) -> list[str]:
+    """Columns with many rows far outside the training range, or all in a speck of it; or counts that are none."""
+    low, high = (np.subtract(ends, form.centre) / form.spread for ends in (form.least, form.most))
+    beyond, enough = np.maximum(low - standardised, standardised - high), len(values) >= FEWEST_TO_JUDGE
+    outside = (beyond > (high - low) * (0.5 if enough else 10)).sum(0) > (~np.isnan(beyond)).sum(0) / 3
+    spans = np.fmax.reduce(standardised) - np.fmin.reduce(standardised)
+    is_odd, kinds = outside | (enough & (spans > 0) & (spans < 0.02)), np.array(form.kinds)
+    counts = np.nan_to_num(values[:, kinds == "count"])
+    is_odd[kinds == "count"] = ((counts < 0) | (counts % 1 > 0)).any(0)  # a row's total may be anything
+    for at in np.flatnonzero(np.isin(kinds, ("binary", "category"))):
+        is_odd[at] = np.mean(~np.isin(values[:, at], form.levels[at]) & ~np.isnan(values[:, at])) > 1 / 3
+    if not len(odd := np.flatnonzero(is_odd)):
+        return []
+    at, more = odd[0], f"; likewise {examples(form.columns[at] for at in odd[1:])}" if len(odd) > 1 else ""
+    return [
+        f"its column '{form.columns[at]}' runs from {np.nanmin(values[:, at]):.4g} to {np.nanmax(values[:, at]):.4g}, "
+        f"and in training {'held counts ' * (form.kinds[at] == 'count')}from {form.least[at]:.4g} to "
+        f"{form.most[at]:.4g}{more}"
+    ]
+
+
+def _ids(sheet: Sheet, name: str) -> list[str] | None:
     ids = sheet.text(name)
     if len(set(ids) - {""}) < len(ids):
         counts = Counter(ids)
@@ -125,91 +181,3 @@ def _ids(sheet: Sheet, name: str) -> list[str]:
             "Give each row its own id, or name this column in --factor-columns instead."
         )
     return ids
-
-
-def _holds_quantities(sheet: Sheet, name: str) -> bool:
-    cells = [cell for cell in sheet.text(name)[:1000] if cell]
-    return sum(bool(_QUANTITY.fullmatch(cell)) for cell in cells) * 2 >= len(cells)
-
-
-def _is_input(sheet: Sheet, name: str) -> bool:
-    """A column of numbers with a stray word in it counts, so that it is refused and not quietly dropped."""
-    numbers = sheet.numbers(name)
-    return _holds_quantities(sheet, name) if numbers is None else not np.isnan(numbers).all() or not sheet.has_header
-
-
-def _looks_like_labels(sheet: Sheet, name: str) -> bool:
-    return 1 < len(set(sheet.text(name))) <= min(MOST_WHOLE_LEVELS, len(sheet) / 2)
-
-
-def _trained_inputs(sheet: Sheet, trained: Preprocessing, free: list[str]) -> list[str]:
-    """The model's columns by name, in any order. Where either side has no names, the `free` ones by position."""
-    if sheet.has_header:
-        own = {name.casefold(): name for name in sheet.names} | {name: name for name in sheet.names}
-        missing = [name for name in trained.columns if name.casefold() not in own]
-        if not missing:
-            return [own.get(name) or own[name.casefold()] for name in trained.columns]
-        if not all(re.fullmatch(r"column_\d+", name) for name in trained.columns):
-            raise DisvaeError(
-                f"{sheet.path} lacks {len(missing)} of the columns that the model was trained on: {examples(missing)}\n"
-                f"It has {examples(sheet.names)}"
-            )
-    if len(free) != len(trained.columns):
-        raise DisvaeError(f"{sheet.path} has {len(free)} columns, but the model was trained on {len(trained.columns)}.")
-    return free
-
-
-def _standardise(
-    sheet: Sheet, inputs: Sequence[str], trained: Preprocessing | None, fitted: np.ndarray
-) -> tuple[np.ndarray, Preprocessing]:
-    items = np.empty((len(sheet), len(inputs)), np.float32)
-    scales = []
-    for at, name in enumerate(inputs):
-        numbers = _finite_numbers(sheet, name)
-        with np.errstate(over="ignore", invalid="ignore"):
-            centre, spread = (trained.centre[at], trained.spread[at]) if trained else _moments(numbers[fitted])
-            items[:, at] = standardised = ((numbers - centre) / spread).astype(np.float32)
-        if not (np.isfinite(spread) and np.isfinite(standardised).all()):
-            raise DisvaeError(f"{sheet.where(int(np.abs(numbers).argmax()), name)}: the number is too large to use.")
-        scales.append((centre, spread, float(numbers[fitted].min()), float(numbers[fitted].max())))
-    centres, spreads, least, most = zip(*scales, strict=True)
-    form = trained or Preprocessing((len(inputs),), tuple(inputs), centres, spreads, least=least, most=most)
-    items[:, np.equal(form.least, form.most)] = 0  # the model has learnt nothing about a column that was constant
-    return items, form
-
-
-def _foreign(items: np.ndarray, form: Preprocessing) -> str | None:
-    """Names the columns in other units: with many rows far outside the training range, or all in a speck of it."""
-    low, high = (np.subtract(ends, form.centre) / form.spread for ends in (form.least, form.most))
-    beyond, enough = np.maximum(low - items, items - high), len(items) >= FEWEST_TO_JUDGE
-    outside = (beyond > (high - low) * (0.5 if enough else 10)).mean(0) > 1 / 3
-    spans = np.ptp(items, axis=0)
-    odd = np.flatnonzero(outside | (enough & (spans > 0) & (spans < 0.02)))
-    if not len(odd):
-        return None
-    at, more = odd[0], f"; likewise {examples(form.columns[at] for at in odd[1:])}" if len(odd) > 1 else ""
-    least, most = np.quantile(items[:, at], [0, 1]) * form.spread[at] + form.centre[at]
-    return (
-        f"its column '{form.columns[at]}' runs from {least:.4g} to {most:.4g}, "
-        f"and in training from {form.least[at]:.4g} to {form.most[at]:.4g}{more}"
-    )
-
-
-def _moments(numbers: np.ndarray) -> tuple[float, float]:
-    """A constant column is left at zero, where dividing by its rounding errors would make noise of it."""
-    if numbers.min() == numbers.max():
-        return float(numbers[0]), 1.0
-    return float(numbers.mean()), float(numbers.std()) or 1.0
-
-
-def _finite_numbers(sheet: Sheet, name: str) -> np.ndarray:
-    advice = "Correct it, or leave the column out with --ignore-columns or --factor-columns."
-    if (numbers := sheet.numbers(name)) is None:
-        row = sheet.first_text_row(name)
-        raise DisvaeError(f"{sheet.where(row, name)}: '{sheet.text(name)[row][:80]}' is not a number. {advice}")
-    if (bad := ~np.isfinite(numbers)).any():
-        more = f", as are {bad.sum() - 1:,} more below it" if bad.sum() > 1 else ""
-        raise DisvaeError(
-            f"{sheet.where(int(bad.argmax()), name)}: the value is missing, NaN or infinite{more}. {advice}"
-        )
-    return numbers

@@ -1,0 +1,69 @@
+"""What a cell holds, and what a column's name says of it."""
+
+import re
+from collections.abc import Iterable
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?", "."})
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+# By decimal mark. The other mark may group thousands.
+NUMBERS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+){_EXPONENT}", re.ASCII
+    )
+    for mark, other in (".,", ",.")
+}
+_TRUTH = {"true": "1", "false": "0"}
+# Typeset minus signs, and the spaces and apostrophes that group thousands.
+_MINUS = str.maketrans("\u2212\u2013", "--")
+_GROUPING = re.compile(r"(?<=\d)[ '\u00a0\u2009\u2019\u202f](?=\d{3}(?!\d))")
+_ID_NAME = re.compile(
+    r"(?i:(image|img|sample|row|item)?[ _]?(file[ _]?(name|path)?|path|name)|image|img|index|idx|unnamed: \d+|#"
+    r"|(.*[^a-z])?(ids?|uuid|barcode)|(sample|patient|subject|participant|row|case|record)[ _.]?(id|no\.?|nr|number)?)"
+    r"|.*[a-z](ID|Id)"
+)
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
+
+
+def is_number(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in NUMBERS.values())
+
+
+def plain_number(cell: str) -> str | None:
+    """The cell in digits, sign and marks alone; "" if it says that the value is missing; None if it is text."""
+    if (lower := cell.lower()) in MISSING:
+        return ""
+    plain = _TRUTH.get(lower) or _GROUPING.sub("", cell.translate(_MINUS))
+    return plain if is_number(plain) else None
+
+
+def as_float(plain: str, mark: str) -> float:
+    return float(plain.replace("," if mark == "." else ".", "").replace(",", ".") or "nan")
+
+
+def shown_mark(numbers: Iterable[str]) -> str | None:
+    """The decimal mark, if the numbers show one. 1,5 and 1,234.5 do; 1,234 and 1.234 do not."""
+    numbers = list(numbers)
+    fits = [mark for mark, pattern in NUMBERS.items() if all(map(pattern.fullmatch, numbers))]
+    return fits[0] if len(fits) == 1 else None
+
+
+def unguarded(cell: str) -> str:
+    """Drop the apostrophe that stops a spreadsheet from running a cell as a formula."""
+    return cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with a number added to any that repeats an earlier one in any letter case."""
+    last: dict[str, int] = {}
+    result = []
+    for name in names:
+        unique, key = name, name.casefold()
+        while unique.casefold() in last:
+            last[key] += 1
+            unique = f"{name}_{last[key]}"
+        last[unique.casefold()] = 1
+        result.append(unique)
+    return result

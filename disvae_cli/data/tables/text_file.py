@@ -1,0 +1,126 @@
+"""A delimited text file, as a sheet."""
+
+import csv
+import gzip
+import io
+import math
+import re
+import warnings
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.config.data_options import DataOptions
+from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.data.damage import reading
+from disvae_cli.data.limits import MOST_COLUMNS, MOST_TABLE_BYTES
+from disvae_cli.data.tables.cells import is_number, shown_mark, unguarded
+from disvae_cli.data.tables.header import COMMENTS, find_header
+from disvae_cli.data.tables.sheet import Sheet
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+SEPARATORS = ["\t", ";", "|", ",", " "]
+HEAD_LINES, DIALECT_LINES, DIALECT_CHARACTERS = 200, 30, 20_000
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
+
+
+def read_text(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    with reading(path, "a table"), gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+        if (
+            path.stat().st_size > MOST_TABLE_BYTES
+            or len(content := stream.read(MOST_TABLE_BYTES + 1)) > MOST_TABLE_BYTES
+        ):
+            raise DisvaeError(f"{path} is over the limit of {MOST_TABLE_BYTES >> 30} GB for a table. Save it as .npy.")
+    decoded = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    if not decoded or "\0" in (
+        text := str(
+            min(decoded, key=lambda match: ENCODINGS.index(match.encoding) if match.encoding in ENCODINGS else 0)
+        )
+    ):
+        raise DisvaeError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8'.")
+    return text
+
+
+def parse_text(
+    path: Path, text: str, options: DataOptions, known: Sequence[str], separator: str | None = None
+) -> Sheet:
+    import pandas as pd
+
+    stream = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")
+    lines = list(islice(stream, HEAD_LINES))
+    separator = separator or _separator(lines)
+    with reading(path, "a table"):
+        split = csv.reader(
+            (line.strip() if separator == " " else line for line in lines), delimiter=separator, skipinitialspace=True
+        )
+        rows = [[cell.strip() for cell in row] for row in split]
+    if not any(map(any, rows)):
+        raise DisvaeError(f"{path} has no rows of data.")
+    header, above = find_header(rows, options.header, known, path)
+    if (width := max(map(len, [header, *rows[above:]]))) > MOST_COLUMNS:
+        raise DisvaeError(f"{path} has {width:,} columns. The limit is {MOST_COLUMNS:,}.")
+    shown = shown_mark(filter(is_number, (cell for row in rows[above:] for cell in row[:200])))
+    mark = shown or ("," if separator == ";" else ".")  # spreadsheets use semicolons where the mark is a comma
+
+    def parse(**how: Any) -> Any:
+        stream.seek(0)
+        list(islice(csv.reader(stream, delimiter=separator, skipinitialspace=True), above))
+        dialect = {
+            "sep": r"\s+" if separator == " " else separator,
+            "skipinitialspace": True,
+            "skip_blank_lines": False,
+        }
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of mixed columns, which are read again as text
+                return pd.read_csv(stream, names=range(width), index_col=False, keep_default_na=False, **dialect, **how)
+        except (pd.errors.ParserError, OverflowError) as error:
+            if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
+                cause = f"line {int(found[1]) + above} has {found[2]} cells, more than the header"
+            else:
+                cause = "a quotation mark is never closed" if "EOF" in str(error) else "its rows differ in length"
+            raise DisvaeError(f"Cannot read {path} as a table: {cause}.") from None
+
+    frame = parse(na_values=[""], decimal=mark)
+    kept = _data_rows(frame, path, above)
+    if not len(kept):
+        raise DisvaeError(f"{path} has no rows of data.")
+    frame, header = frame.iloc[kept], [*map(unguarded, header), *[""] * (width - len(header))]
+    used = frame.notna().any().to_numpy()
+    positions = [at for at, name in enumerate(header) if name or used[at]]
+    for at in positions[1:] if any(header) else ():
+        if not header[at]:
+            raise DisvaeError(
+                f"{path}, line {above + kept[frame[at].notna().argmax()] + 1}: cell {at + 1} has no name in the header "
+                f"on line {above}. Name that column, or quote cells that contain the separator."
+            )
+    if not any(header):
+        notes.info(f"{path} is read as having no header, so its columns are column_1 and on. See --header.")
+    sheet = Sheet(path, frame[positions], [header[at] for at in positions] if any(header) else None, options.missing)
+    sheet.lines, sheet.mark, sheet.mark_is_shown = above + kept + 1, mark, bool(shown)
+    sheet.as_written = lambda some: parse(dtype=object, na_filter=False, usecols=some).iloc[kept]
+    return sheet
+
+
+def _separator(lines: list[str]) -> str:
+    from clevercsv import Detector
+
+    body = [line for line in lines if line.strip() and not line.startswith(COMMENTS)][:DIALECT_LINES]
+    sample = "".join(line[: DIALECT_CHARACTERS // len(body)].strip(" \n") + "\n" for line in body)
+    found = Detector().detect(sample, delimiters=SEPARATORS) if body else None
+    return found.delimiter if found and found.delimiter in SEPARATORS else ","
+
+
+def _data_rows(frame: Any, path: Path, above: int) -> np.ndarray:
+    """Without blank rows, comments, and a last row of totals."""
+    cells, first = frame.notna().sum(axis=1).to_numpy(), frame[0]
+    is_comment = first.astype(str).str.startswith(COMMENTS).to_numpy(bool) if first.dtype.kind == "O" else False
+    rows = np.flatnonzero((cells > 0) & ~(is_comment & (cells == 1) & (frame.shape[1] > 1)))
+    if len(rows) > 1 and _TOTAL.fullmatch(str(first.iat[rows[-1]]).strip()):
+        notes.warning(f"{path}, line {above + rows[-1] + 1} is a row of totals, and is left out.")
+        return rows[:-1]
+    return rows
