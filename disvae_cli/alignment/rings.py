@@ -1,4 +1,7 @@
-"""Finds, without labels, the pairs of latents that hold a ring or a horseshoe, and so are an angle and a radius."""
+"""Finds, without labels, the pairs of latents in which one factor lies as a ring, a horseshoe or some clusters.
+
+Each becomes an angle about a point. A ring or a horseshoe keeps its radius as the second latent; clusters need none.
+"""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -17,6 +20,8 @@ MOAT_DEPTH, RADIUS_BINS = 0.7, 12
 ARC, LEAST_FILL = 10, 0.25
 # A horseshoe must fill this share of the arcs, about one of these places, in deviations from the mean.
 LEAST_TURN, PLACES = 0.7, np.mgrid[-1:1:9j, -1:1:9j].reshape(2, -1).T.astype(np.float32)
+FINE_PLACES = np.mgrid[-1:1:41j, -1:1:41j].reshape(2, -1).T.astype(np.float32)
+FEWEST_CLUSTERS, MOST_CLUSTERS, DEPENDENCE_BINS, LEAST_DEPENDENCE, NEIGHBOURHOOD, TIGHT = 3, 12, 10, 0.15, 0.15, 0.02
 
 
 class Ring(NamedTuple):
@@ -26,6 +31,7 @@ class Ring(NamedTuple):
     radius: float
     spread: float  # of the radius, with the posteriors' noise
     gain: float  # the total correlation that polar coordinates remove
+    clusters: int = 0
 
 
 def find_rings(means: np.ndarray, noise: np.ndarray) -> list[Ring]:
@@ -65,6 +71,44 @@ def _candidates(means: np.ndarray, pair: tuple[int, int], noise: float) -> Itera
         if 1 > filled.mean() > LEAST_TURN and np.sum(filled != np.roll(filled, 1)) == 2:
             openings = (np.flatnonzero(~filled) + ARC / 2) * 2 * np.pi / SECTORS - np.pi
             yield ring(centre, float(np.angle(np.exp(1j * openings).sum())))
+    if clusters := _clusters(points, noise):
+        # From the best place, even the closest two clusters lie far apart in angle, and none is near.
+        offsets = clusters.centres[None] - (places := middle + 1.5 * FINE_PLACES * points.std(1))[:, None]
+        angles, radii = np.sort(np.arctan2(offsets[..., 1], offsets[..., 0])), np.linalg.norm(offsets, axis=2)
+        gaps = np.diff(angles, append=angles[:, :1] + 2 * np.pi)
+        best = int((gaps.min(1) * np.minimum(radii.min(1), radii.mean(1) / 2)).argmax())
+        widest = gaps[best].argmax()
+        found = ring(places[best], float(angles[best, widest] + gaps[best, widest] / 2))
+        yield found._replace(gain=clusters.dependence, clusters=len(clusters.centres))
+
+
+class Clusters(NamedTuple):
+    centres: np.ndarray  # K x 2
+    dependence: float  # the information that the two latents share, in nats
+
+
+def _clusters(points: np.ndarray, noise: float) -> Clusters | None:
+    """Those of one factor: well apart, and not a grid, as two factors would be."""
+    noisy = points + np.sqrt(noise) * np.random.default_rng(0).standard_normal(points.shape)
+    ranks = noisy.argsort().argsort()
+    joint = np.histogram2d(ranks[0], ranks[1], DEPENDENCE_BINS)[0] / points.shape[1]
+    dependence = float((joint * np.log(np.maximum(joint * joint.size, 1e-9))).sum()) - joint.size / (
+        2 * points.shape[1]
+    )
+    if dependence < LEAST_DEPENDENCE:
+        return None
+    from sklearn.cluster import DBSCAN
+
+    labels = DBSCAN(eps=NEIGHBOURHOOD * float(points.std(1).mean()), min_samples=points.shape[1] // 100).fit_predict(
+        points.T
+    )
+    groups = [points[:, labels == label] for label in range(labels.max() + 1)]
+    if not FEWEST_CLUSTERS <= len(groups) <= MOST_CLUSTERS or np.mean(labels < 0) > 0.05:
+        return None
+    # Whatever else varies inside the clusters would be lost with the radius.
+    if max(group.var(1).sum() for group in groups) > 2 * noise + TIGHT * points.var(1).sum():
+        return None
+    return Clusters(np.array([group.mean(1) for group in groups]), dependence)
 
 
 def _is_hollow(radius: np.ndarray, share: float = HOLLOW_SHARE) -> Any:

@@ -79,7 +79,7 @@ def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
     assert result.encoded.logvar is not None
     sample = run.arrays["sample"] | {"mean": result.encoded.mean, "logvar": result.encoded.logvar}
     arrays = run.arrays | {"model": as_arrays(inference.model.state_dict()), "sample": sample, "holdout": {}}
-    aligned = replace(run, arrays=arrays, facts=replace(run.facts, terms={}, aligned_afterwards=True))
+    aligned = replace(run, arrays=arrays, facts=replace(run.facts, terms={}, weights_id="", aligned_afterwards=True))
     with run_folder.locked(folder):
         write_checkpoint(folder / CHECKPOINT, aligned)
         run_folder.write_config(folder, run.config.to_dict())

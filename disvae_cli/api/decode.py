@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from disvae_cli.data.rows import random_rows
 from disvae_cli.figures.pictures import beside, contact_sheet, picture
 from disvae_cli.records.codes import Encoded, Latents
 from disvae_cli.records.decoded import Decoded
+from disvae_cli.runs.examples import POOL, Examples, take_examples
 from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs, identity
 from disvae_cli.runs.run import Run, is_run, open_run
 from disvae_cli.store.decoded import write_decoded, write_filled
@@ -91,6 +93,8 @@ class _Decoding:
         chosen = parse_all(DECODE_OPTIONS, {"count": count, "seed": seed})
         count, seed = chosen.get("count"), chosen.get("seed", 0)
         self.run, self.form, self.progress = run, run.preprocessing, progress
+        if output is not None and Path(output).suffix.lower() not in (".csv", *HDF5_SUFFIXES):
+            self.form = self.form.shown  # features cannot be drawn, so the nearest real picture stands for each code
         self.dataset: Dataset | None = None
         self.fill, reconstruct = fill, reconstruct or fill
         if fill and (count or not self.form.is_table):
@@ -142,6 +146,8 @@ class _Decoding:
             self.suffix = self.path.suffix.lower()
 
     def decode(self, part: slice) -> Decoded:
+        if self.form is not self.run.preprocessing:
+            return self._nearest(part)
         inputs = None if self.dataset is None else self.dataset.items[self.rows[part]]
         values = expected = self.inference.decode(self.codes[part], inputs if self.form.is_table else None)
         if not (finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
@@ -154,6 +160,17 @@ class _Decoding:
         elif inputs is not None:
             inputs = inputs / np.float32(255)
         return Decoded(values, self.codes[part], self.ids[part], inputs, self.form, expected)
+
+    @cached_property
+    def _pool(self) -> Examples:
+        return take_examples(self.run.dataset(self.progress), self.inference, POOL)
+
+    def _nearest(self, part: slice) -> Decoded:
+        pool, codes = self._pool, self.codes[part]
+        places = [pool.encoded.squared_offsets(code).sum(1).argmin() for code in codes]
+        values = pool.dataset.shown[pool.rows[places]] / np.float32(255)
+        inputs = None if self.dataset is None else self.dataset.shown[self.rows[part]] / np.float32(255)
+        return Decoded(values, codes, self.ids[part], inputs, self.form, values)
 
     def blocks(self) -> Iterator[Decoded]:
         total = len(self.ids)

@@ -15,7 +15,7 @@ from disvae_cli.data.ids import match_ids
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.traversal import Swept, Traversal
-from disvae_cli.runs.examples import data_if_at_hand, take_examples
+from disvae_cli.runs.examples import POOL, data_if_at_hand, take_examples
 from disvae_cli.runs.kept_scores import kept_evaluation
 from disvae_cli.runs.outputs import Inputs
 from disvae_cli.runs.run import Run, open_run
@@ -58,29 +58,40 @@ def traverse(
     steps = _choose_steps(run, chosen.get("steps"), animated)
     latents, left_out = _choose_latents(run, chosen.get("latents", ()), steps, evaluation or kept_evaluation(run))
     span = _parse_range(run, chosen.get("range", ()))
-    names = chosen.get("items", ())
+    names, is_real = chosen.get("items", ()), chosen.get("real", False) or run.preprocessing.pictures is not None
     if not run.sample.active().any():
         notes.warning(run.collapse_advice)
     if names and chosen.keys() & {"count", "seed"}:
         raise DisvaeError("--items names the starting items, so --count and --seed do not apply.")
     count = _choose_count(run, len(names) or chosen.get("count"), len(latents) * steps, animated)
-    dataset = run.dataset(progress, **data_options) if names or data_options else None
+    dataset = run.dataset(progress, **data_options) if names or data_options or is_real else None
     rows = _find_rows(dataset, names) if dataset and names else None
 
     from disvae_cli.runs.inference import Inference
 
     inference = Inference(run, device, precision)
-    items, starts = _choose_starts(inference, dataset, rows, count, chosen.get("seed"))
+    items, start_rows, starts = _choose_starts(inference, dataset, rows, count, chosen.get("seed"))
     values = np.stack([_sweep_values(inference, latent, steps, span) for latent in latents]).astype(np.float32)
     codes = np.tile(starts[:, None, None], (1, *values.shape, 1))  # I x L x S x D
     for row, latent in enumerate(latents):
         codes[:, row, :, latent.index] = values[row]
-    decoded = inference.decode(np.concatenate([starts, codes.reshape(-1, codes.shape[-1])]))
-    if run.preprocessing.is_table:
-        decoded = run.preprocessing.in_own_units(decoded)
+    form, real_ids = run.preprocessing.shown, None
+    if dataset is not None and is_real:
+        pool = take_examples(dataset, inference, POOL)
+        places = np.array(
+            [[pool.along(sweep, one.index) for sweep, one in zip(own, latents, strict=True)] for own in codes]
+        )
+        real_ids = np.reshape(dataset.ids(pool.rows[places].ravel()), places.shape)
+        codes, decoded = pool.encoded.mean[places], dataset.shown[np.r_[start_rows, pool.rows[places].ravel()]]
+        decoded = np.nan_to_num(decoded) if form.is_table else decoded / np.float32(255)
+    else:
+        decoded = inference.decode(np.concatenate([starts, codes.reshape(-1, codes.shape[-1])]))
+    if form.is_table:
+        decoded = form.in_own_units(decoded)
     traversal = Traversal(
         title=f"{run.name}: {run.title}",
-        preprocessing=run.preprocessing,
+        preprocessing=form,
+        real_ids=real_ids,
         items=items,
         latents=latents,
         left_out=left_out,
@@ -88,7 +99,7 @@ def traverse(
         start_codes=starts,
         starts=decoded[: len(starts)],
         codes=codes,
-        decoded=decoded[len(starts) :].reshape(*codes.shape[:3], *run.preprocessing.shape),
+        decoded=decoded[len(starts) :].reshape(*codes.shape[:3], *form.shape),
     )
     if output is not None:
         _write(output, traversal)
@@ -99,7 +110,7 @@ def traverse(
 
 def most_cells(run: Run) -> int:
     """How many decoded items one traversal may hold."""
-    return min(MOST_CELLS, MOST_VALUES // math.prod(run.preprocessing.shape))
+    return min(MOST_CELLS, MOST_VALUES // math.prod(run.preprocessing.shown.shape))
 
 
 def _plain(value: Any) -> Any:
@@ -113,7 +124,7 @@ def _checked_outputs(
         raise DisvaeError(f"--torus needs latents on circles, which {run.config.method} does not have.")
     if torus is not None and output is not None and Path(torus).resolve() == Path(output).resolve():
         raise DisvaeError("--output and --torus name the same file. Choose two.")
-    suffixes = (*FIGURE_SUFFIXES, ".csv") if run.preprocessing.is_table else (".png", ".gif")
+    suffixes = (*FIGURE_SUFFIXES, ".csv") if run.preprocessing.shown.is_table else (".png", ".gif")
     return (
         None if output is None else inputs.file(output, force, suffixes),
         None if torus is None else inputs.file(torus, force, FIGURE_SUFFIXES),
@@ -196,8 +207,8 @@ def _find_rows(dataset: Dataset, names: Sequence[str]) -> np.ndarray:
 
 def _choose_starts(
     inference: "Inference", dataset: Dataset | None, rows: np.ndarray | None, count: int, seed: int | None
-) -> tuple[tuple[str, ...], np.ndarray]:
-    """The starting items' names, and their I x D codes."""
+) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+    """The starting items' names, their rows, and their I x D codes."""
     if dataset is not None and rows is not None:
         codes = inference.encode(dataset.items, rows).mean
     else:
@@ -208,7 +219,7 @@ def _choose_starts(
             typical = _most_typical(encoded)
             order = np.r_[typical, order[order != typical]]
         rows, codes = pool_rows[order[:count]], encoded.mean[order[:count]]
-    return tuple(dataset.ids(rows) if dataset and dataset.names else (f"row {row}" for row in rows)), codes
+    return tuple(dataset.ids(rows) if dataset and dataset.names else (f"row {row}" for row in rows)), rows, codes
 
 
 def _most_typical(encoded: Encoded) -> int:

@@ -49,7 +49,7 @@ def command(
     if latents is None and run is not None and is_latents_file(run):
         run, latents = None, run
     opened = open_run(run)
-    is_table = opened.preprocessing.is_table
+    is_table = opened.preprocessing.shown.is_table
     name = "filled" if fill else "reconstructions" if reconstruct else "decoded" if latents else "samples"
     path = output or default_output(opened, f"{name}.{'csv' if is_table else 'png'}")
     preview = latents and not (output or is_table or options["count"])

@@ -48,7 +48,7 @@ def command(
     with display.progress("Reading") as progress:
         traversal = traverse(opened, output=output, torus=torus, force=force, progress=progress, **options)
     display.result(traversal.title, "bold")
-    display.out.print(_columns(traversal) if opened.preprocessing.is_table else _latents(traversal))
+    display.out.print(_columns(traversal) if traversal.preprocessing.is_table else _latents(traversal))
     if inactive := sum(not latent.active for latent in traversal.left_out):
         display.result(f"Inactive, not shown: {inactive} of {opened.config.latents} latents (see --latents all)", "dim")
     for path in filter(None, (output, torus)):

@@ -19,7 +19,10 @@ class DataOptions:
     factors: str | None = _option(str, None, "A table of labels, joined by file name or id.", metavar="FILE")
     image_size: str | None = _option(str, None, "Resize images to SIDE or HEIGHTxWIDTH pixels.", metavar="SIZE")
     resize: str | None = _option(
-        str, None, "How to fit an image of another shape, stretch by default.", choices=("stretch", "crop")
+        str,
+        None,
+        "How to fit images of other shapes. pad keeps their relative sizes.",
+        choices=("stretch", "crop", "pad"),
     )
     key: str | None = _option(
         str, None, "Which array of an npz, HDF5 or h5ad file, or which sheet of a workbook.", metavar="NAME"

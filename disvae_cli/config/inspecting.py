@@ -25,6 +25,7 @@ TRAVERSE_OPTIONS = {
     ),
     "range": Option(tuple, (), "The values to sweep, such as -3,3. Default: what the data covers.", metavar="LOW,HIGH"),
     "items": Option(tuple, (), "Start from these items, by id or row number. Default: a typical item."),
+    "real": Option(bool, False, "Show real items along each latent, as alike as can be in the others."),
     "count": Option(int, None, "How many items to start from. Default: 1, and 5 in a GIF.", low=1, high=64),
     "seed": Option(int, None, "Start from random items, chosen with this seed.", low=0, high=2**32 - 1),
 }

@@ -48,6 +48,7 @@ TABLE_LIKELIHOODS = ("learnt", "counts")
 TABLE_EPOCHS, TABLE_STEPS, COUNT_STEPS = 200, (600, 4000), 1500
 OUR_ADDITIONS = ("optimiser", "lr_schedule", "warm_up", "alignments", "rings", "prior")
 DEFAULT_LATENTS = 10
+NATS_PER_BETA, LEAST_BETA, MOST_BETA = 100, 0.01, 4.0
 FOLLOW_LENGTH = ("alignments", "rings")  # the recipe's choices that depend on --steps
 
 # These bound the size of a model, at about 250 million weights, and of a batch.
@@ -102,6 +103,14 @@ def _leaves_table_open(config: Config) -> bool:
     if config.likelihood is None:
         return config.method == "vae" or "beta" in config.automatic
     return config.likelihood in TABLE_LIKELIHOODS
+
+
+def suited_beta(explainable: float) -> float:
+    """From the nats by which a perfect model would beat the mean image.
+
+    With few, a high beta collapses every latent.
+    """
+    return float(f"{min(max(explainable / NATS_PER_BETA, LEAST_BETA), MOST_BETA):.2g}")
 
 
 def stretched(config: Config, steps: int) -> Config:
@@ -160,3 +169,8 @@ def check(config: Config, shape: tuple[int, ...]) -> None:
         raise DisvaeError(
             f"{config.method} takes statistics over a batch, so --batch-size must be at least {entry.smallest_batch}."
         )
+
+
+def tile_margin(stride: int) -> int:
+    """By how many pixels a tile of the broadcast decoder reaches over each neighbour."""
+    return min(2, stride // 4)

@@ -26,6 +26,13 @@ class Config(DataOptions):
         str, "fast", "disvae's own way to train, or the published protocol.", choices=("fast", "paper"), **_RECIPE
     )
     arch: str = option(str, None, "The networks.", **_MODEL)
+    features: str | None = option(
+        str,
+        None,
+        "Learn from a frozen vision model's features: a Hugging Face name, or a folder.",
+        metavar="MODEL",
+        **_MODEL,
+    )
     init: str | None = option(str, None, "Start from this run's weights and settings.", metavar="RUN", **_MODEL)
     latents: int = option(int, None, "How many latents. Usually 10.", low=1, high=1024, **_MODEL)
     likelihood: str = option(
@@ -81,7 +88,14 @@ class Config(DataOptions):
     def title(self) -> str:
         """The method with its options and recipe, for the head of a table."""
         numbers = [f"{name} {value:g}" for name, value in self.method_options.items() if isinstance(value, float)]
-        return ", ".join([" + ".join([self.method, *self.terms]), *numbers, f"recipe {self.recipe}"])
+        return ", ".join(
+            [
+                " + ".join([self.method, *self.terms]),
+                *numbers,
+                *[f"features of {self.features}"] * bool(self.features),
+                f"recipe {self.recipe}",
+            ]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Flat and plain: what config.yaml holds."""

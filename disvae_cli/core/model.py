@@ -164,6 +164,15 @@ class Model(nn.Module):
         self.decoder.entry.weight.copy_(self.decoder.entry.weight @ rotation.T)
 
     @torch.no_grad()
+    def drop(self, index: int) -> None:
+        """Make a Gaussian latent the prior itself, with a code of exactly 0."""
+        is_radius = self.describe()[index].kind == "radius"
+        rows = [self.latent.size + index] if is_radius else [index, self.latent.size + index]
+        self.head.weight[rows], self.head.bias[rows] = 0, 0
+        if self.rings is not None and is_radius:
+            self.rings.radial[index] = 0
+
+    @torch.no_grad()
     def cut_ring(
         self, latents: tuple[int, int], centre: Tensor, direction: float, radius: float, spread: float
     ) -> None:

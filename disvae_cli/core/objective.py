@@ -57,6 +57,7 @@ class Group:
     lr: float | None = None
     betas: tuple[float, float] = (0.9, 0.999)
     weight_decay: float = 0.0
+    late: bool = False  # its learning rate is 0 until the axes have settled
     clip: float | None = None  # bound on each gradient element
 
 

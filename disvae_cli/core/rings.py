@@ -14,11 +14,13 @@ class Rings(nn.Module):
     """The identity until `cut` is called. Masks stand in for branches, so that a CUDA graph survives a cut."""
 
     partners: Tensor  # D x D: swaps the two latents of each ring, and zeroes the others
+    radial: Tensor  # D: 0 for a radius that has been dropped, so that its angle alone stands for the pair
     roles: Tensor  # 3 x D: whether each latent is plain, an angle or a radius
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self.register_buffer("partners", torch.zeros(size, size))
+        self.register_buffer("radial", torch.ones(size))
         self.register_buffer("roles", torch.eye(3, 1).repeat(1, size))
         # A radius's gain and offset on its way to the prior, then on its way back. Apart, they let it collapse.
         self.scaling = nn.Parameter(torch.zeros(4, size))
@@ -28,12 +30,16 @@ class Rings(nn.Module):
         plain, is_angle, is_radius = self.roles
         other = point @ self.partners + plain  # the added 1 keeps plain latents away from the singular origin
         radius = torch.addcmul(self.scaling[1], self.scaling[0], torch.hypot(point, other))
-        return (plain * point).addcmul(is_angle, other.atan2(point), value=ANGLE_GAIN).addcmul(is_radius, radius)
+        return (
+            (plain * point)
+            .addcmul(is_angle, other.atan2(point), value=ANGLE_GAIN)
+            .addcmul(is_radius * self.radial, radius)
+        )
 
     def wrap(self, code: Tensor) -> Tensor:
         """From the code's coordinates to the decoder's."""
         plain, is_angle, is_radius = self.roles
-        angle, radius = code / ANGLE_GAIN, torch.addcmul(self.scaling[3], self.scaling[2], code)
+        angle, radius = code / ANGLE_GAIN, torch.addcmul(self.scaling[3], self.scaling[2], code * self.radial)
         across, up = (radius @ self.partners) * angle.cos(), radius * (angle @ self.partners).sin()
         return (plain * code).addcmul(is_angle, across).addcmul(is_radius, up)
 

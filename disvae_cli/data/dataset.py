@@ -31,9 +31,15 @@ class Dataset:
     foreign: str | None = None  # why it is plainly not in the units that the model was trained on
     sheet: Sheet | None = None  # a table as it was read
     inputs: Sequence[str] = ()  # what that sheet calls the model's columns
+    pictures: Items | None = None  # where the items are their features
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @property
+    def shown(self) -> Items:
+        """What people look at."""
+        return self.items if self.pictures is None else self.pictures
 
     def ids(self, rows: np.ndarray) -> list[str]:
         return [str(row) if self.names is None else self.names[row] for row in rows.tolist()]

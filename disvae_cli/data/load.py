@@ -25,7 +25,7 @@ from disvae_cli.data.damage import reading
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.drawn.built_in import BUILT_IN, load_built_in
 from disvae_cli.data.images import folder
-from disvae_cli.data.images.convert import image_form, load_images
+from disvae_cli.data.images.convert import Sizer, image_form, load_images
 from disvae_cli.data.images.resizing import USUAL_SIDE, Fitted, check_channels
 from disvae_cli.data.labels import choose_labels, join_labels
 from disvae_cli.data.tables import sources
@@ -36,6 +36,7 @@ from disvae_cli.files.pictures import PICTURE_SUFFIXES
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.preprocessing import Preprocessing
 
+CELEBA_SIZE = (218, 178)
 TABLE_OPTIONS = ("keep_columns", "categorical", "header", "transpose", "missing")
 
 
@@ -49,11 +50,12 @@ def load_dataset(
     array: np.ndarray | None = None,
     progress: Progress = None,
     holdout: float = 0.0,
+    sizer: Sizer = None,
 ) -> Dataset:
     """Read the data. Given a run's `preprocessing`, bring it to that form; otherwise fit one to the training items."""
     if preprocessing and not options.missing:  # a mark for missing cells stays one
         options = replace(options, missing=preprocessing.missing)
-    reader = _Reader(options, preprocessing, progress, holdout)
+    reader = _Reader(options, preprocessing, progress, holdout, sizer)
     if array is not None:
         dataset = reader.from_memory(array)
     elif is_built_in(options.data):
@@ -84,7 +86,10 @@ def locate(data: str) -> Path:
 class _Reader:
     """One reading. `options` ends up holding what is left to do about labels."""
 
-    def __init__(self, options: DataOptions, trained: Preprocessing | None, progress: Progress, holdout: float) -> None:
+    def __init__(
+        self, options: DataOptions, trained: Preprocessing | None, progress: Progress, holdout: float, sizer: Sizer
+    ) -> None:
+        self.sizer = sizer
         self.options, self.trained, self.progress, self.holdout = options, trained, progress, holdout
         self.named_labels = False  # the user named some of a table's own columns as labels
 
@@ -94,7 +99,10 @@ class _Reader:
             notes.warning(f"Using the built-in {name}. For the path of that name, write ./{name}")
         dataset = load_built_in(name)
         shape = dataset.preprocessing.shape
-        form = self.trained or replace(image_form(shape, self.options), pixel_ranges=dataset.preprocessing.pixel_ranges)
+        form = self.trained or replace(
+            image_form((*shape, *shape[:2]), self.options, max(shape), self.sizer),
+            pixel_ranges=dataset.preprocessing.pixel_ranges,
+        )
         if form.shape == shape:
             return replace(dataset, preprocessing=form)
         check_channels(name, shape[2], form)
@@ -123,10 +131,10 @@ class _Reader:
             source = folder.folder_source(pictures)
             if attributes:
                 self.options = replace(self.options, factors=self.options.factors or str(attributes))
-                source = replace(source, suggest_shape=lambda: (USUAL_SIDE, USUAL_SIDE, 3), part="celeba")
+                source = replace(source, survey=lambda: (USUAL_SIDE, USUAL_SIDE, 3, *CELEBA_SIZE), part="celeba")
         if source:
             self._expect(path, "images", "key", "channels")
-            return load_images(source, self.options, self.trained, self.progress)
+            return load_images(source, self.options, self.trained, self.progress, self.sizer)
         if is_table_file(path):
             self._expect(path, "a table", *["key"] * (suffix not in (*WORKBOOK_SUFFIXES, ".h5ad")))
             return self._from_sheet(
@@ -157,7 +165,7 @@ class _Reader:
             )
         self._expect(array.name, "images")
         source = image_source(path, array, self.options, self.trained)
-        return load_images(source, self.options, self.trained, self.progress)
+        return load_images(source, self.options, self.trained, self.progress, self.sizer)
 
     def _from_sheet(self, source: str, sheet: Sheet) -> Dataset:
         sheet = transposed(sheet, self.options) if self.options.transpose else sheet

@@ -97,7 +97,10 @@ def traversal_frames(traversal: Traversal) -> list[Image.Image]:
 
 
 def _caption(traversal: Traversal) -> str:
-    parts = [shortened(traversal.title, 200), "From " + ", ".join(map(shortened, traversal.items))]
+    parts = [
+        shortened(traversal.title, 200),
+        ("From " if traversal.real_ids is None else "Real items, like ") + ", ".join(map(shortened, traversal.items)),
+    ]
     if inactive := sorted((latent.index, latent.name) for latent in traversal.left_out if not latent.active):
         names = ", ".join(name for _, name in inactive) if len(inactive) <= 10 else f"{len(inactive)} latents"
         parts.append(f"Inactive, not shown: {names}")

@@ -1,5 +1,7 @@
 """What a checkpoint holds."""
 
+import json
+import zlib
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import get_origin
@@ -28,6 +30,7 @@ class Facts:
     versions: dict[str, str]
     terms: dict[str, float]  # of the objective, on a sample of the training items; none after `align`
     aligned_afterwards: bool = False
+    weights_id: str = ""  # as it was before a migration, so that the run still knows its codes and scores
     own_model: bool = False  # a plug-in's method changed the model, which so cannot be built without it
 
     def check(self) -> None:
@@ -47,3 +50,12 @@ class Checkpoint:
     facts: Facts
     latents: tuple[Latent, ...]
     arrays: dict[str, Arrays]  # by group
+
+
+def checksum(array: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def weights_id(step: int, weights: Arrays) -> str:
+    checksums = {name: checksum(weight) for name, weight in weights.items()}
+    return f"{step}-{zlib.crc32(json.dumps(checksums, sort_keys=True).encode()):08x}"

@@ -40,6 +40,12 @@ class Encoded:
     def take(self, rows: np.ndarray) -> "Encoded":
         return Encoded(self.mean[rows], None if self.logvar is None else self.logvar[rows], self.latents)
 
+    def squared_offsets(self, code: np.ndarray) -> np.ndarray:
+        """N x D, from one code. A latent that wraps is measured the short way round."""
+        offsets = np.abs(self.mean - code)
+        periods = np.array([latent.period or np.inf for latent in self.latents], np.float32)
+        return np.square(np.minimum(offsets, np.abs(periods - offsets)))
+
     def turnable(self) -> np.ndarray:
         return np.array([latent.turnable for latent in self.latents])
 

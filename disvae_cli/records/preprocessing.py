@@ -40,6 +40,7 @@ class Preprocessing:
     factor_columns: tuple[str, ...] = ()
     ignore_columns: tuple[str, ...] = ()
     resize: str = "stretch"
+    frame: tuple[int, ...] = ()  # with "pad": the height and width, in stored pixels, that the model's image stands for
     channels: str | None = None  # "first" or "last", where the user had to say
     pixel_ranges: tuple[PixelRange, ...] = ()
     least: tuple[float, ...] = ()  # of each column, in the training rows
@@ -50,10 +51,18 @@ class Preprocessing:
     kinds: tuple[str, ...] = ()  # number, count, binary or category: which likelihood a column has
     has_gaps: bool = False  # some training cells were missing or wild
     missing: tuple[str, ...] = ()  # what else stood for a missing cell
+    # Where the columns are a vision model's features: its name, revision and digest, and the pictures that it is given.
+    features: dict[str, str] | None = None
+    pictures: "Preprocessing | None" = None
 
     @property
     def is_table(self) -> bool:
         return len(self.shape) == 1
+
+    @property
+    def shown(self) -> "Preprocessing":
+        """The form of the items that people look at."""
+        return self.pictures or self
 
     @property
     def pixel_scale(self) -> PixelRange:
@@ -121,6 +130,8 @@ class Preprocessing:
         return replace(self, kinds=tuple(kinds.tolist()))
 
     def describe(self) -> str:
+        if self.pictures and self.features:
+            return f"{self.shape[0]} features of {self.features['model']}, from {self.pictures.describe()}"
         if self.is_table:
             return f"{self.shape[0]} columns"
         height, width, channels = self.shape
@@ -138,6 +149,7 @@ class Preprocessing:
             for one in tupled.get("pixel_ranges", ())
         )
         tupled |= {key: tuple(map(tuple, tupled[key])) for key in ("levels", "texts")}
+        tupled["pictures"] = tupled.get("pictures") and cls.from_json(tupled["pictures"])
         made = cls(**tupled)
         if not all(
             -np.inf < a < b < np.inf for one in made.pixel_ranges for a, b in zip(one.low, one.high, strict=True)

@@ -42,6 +42,7 @@ class Traversal:
     starts: np.ndarray  # I x H x W x C or I x F: the starting codes, decoded
     codes: np.ndarray  # I x L x S x D
     decoded: np.ndarray  # I x L x S x H x W x C, or I x L x S x F
+    real_ids: np.ndarray | None = None  # I x L x S, where `decoded` holds real items
 
     def __repr__(self) -> str:
         return f"Traversal({self.title}: decoded {self.decoded.shape})"

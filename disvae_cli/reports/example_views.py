@@ -77,7 +77,9 @@ def extremes(dataset: Dataset, rows: np.ndarray, encoded: Encoded, latent: Swept
 
     def item(place: int) -> Item:
         row = rows[place : place + 1]
-        drawn = None if dataset.preprocessing.is_table else picture_uri(picture(dataset.items[row][0]), EXTREME_SIDE)
+        drawn = (
+            None if dataset.preprocessing.shown.is_table else picture_uri(picture(dataset.shown[row][0]), EXTREME_SIDE)
+        )
         return Item(dataset.ids(row)[0], drawn, latent.text(codes[place]))
 
     return {name: list(map(item, places)) for name, places in groups.items()}

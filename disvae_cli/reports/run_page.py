@@ -28,7 +28,7 @@ SLIDER_STEPS, SLIDER_ITEMS, PICTURE_PAIRS = 17, 4, 12
 def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_options: dict[str, Any]) -> str:
     dataset = data_if_at_hand(run, progress, data_options)
     evaluation = _evaluation(run, dataset, hardware, progress, data_options)
-    sliders = explore(run, hardware, evaluation)
+    sliders = explore(run, hardware, evaluation, data_options)
     latents = [slider.latent for slider in sliders.sliders]
     examples, shown = _show_data(run, dataset, hardware, latents) if dataset else (None, None)
     circles = None
@@ -52,12 +52,14 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
     )
 
 
-def explore(run: Run, hardware: dict[str, Any], evaluation: Evaluation | None = None) -> Explorer:
+def explore(
+    run: Run, hardware: dict[str, Any], evaluation: Evaluation | None = None, data_options: dict[str, Any] | None = None
+) -> Explorer:
     sample = run.sample
     steps = SLIDER_STEPS - int(sample.circles.all())  # a circle's last step would repeat its first
     cells_each = steps * (int(sample.active().sum()) or run.config.latents)
     count = max(1, min(SLIDER_ITEMS, most_cells(run) // cells_each))
-    return explorer(traverse(run, steps=steps, count=count, evaluation=evaluation, **hardware))
+    return explorer(traverse(run, steps=steps, count=count, evaluation=evaluation, **hardware, **(data_options or {})))
 
 
 def _evaluation(
@@ -98,6 +100,8 @@ def _show_data(
         "held_out": bool(len(held)),
         "extremes": [(one, example_views.extremes(dataset, examples.rows, examples.encoded, one)) for one in latents],
     }
+    if form.pictures:
+        return examples, shown
     if form.is_table:
         shown["ids"] = ids[: example_views.SHOWN_ROWS]
         shown["columns"] = example_views.column_fits(form, form.in_own_units(inputs), form.in_own_units(decoded))

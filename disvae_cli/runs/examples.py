@@ -15,7 +15,8 @@ from disvae_cli.runs.run import Run
 if TYPE_CHECKING:
     from disvae_cli.runs.inference import Inference
 
-EXAMPLES = 2048
+EXAMPLES, POOL = 2048, 20_000
+EMPHASIS = 30  # how much more it counts to miss on the swept latent than on any other
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,23 @@ class Examples:
     def factors(self) -> Factors | None:
         return self.dataset.factors.take(self.rows) if self.dataset.factors else None
 
+    def along(self, codes: np.ndarray, latent: int) -> np.ndarray:
+        """For S x D codes that differ in one latent, the places of the items nearest to them, none twice if
+        possible.
+        """
+        weights = self.encoded.active().astype(np.float32)
+        weights[latent] = EMPHASIS
+        weights /= self.encoded.variance() + 1e-3
+        places: list[int] = []
+        for code in codes:
+            distances = self.encoded.squared_offsets(code) @ weights
+            distances[places[-len(distances) + 1 :] if len(distances) > 1 else []] = np.inf
+            places.append(int(distances.argmin()))
+        return np.array(places)
 
-def take_examples(dataset: Dataset, inference: "Inference") -> Examples:
-    rows = random_rows(len(dataset), EXAMPLES, seed=0)
+
+def take_examples(dataset: Dataset, inference: "Inference", count: int = EXAMPLES) -> Examples:
+    rows = random_rows(len(dataset), count, seed=0)
     return Examples(dataset, rows, inference.encode(dataset.items, rows))
 
 

@@ -1,6 +1,7 @@
 """What a run's settings come to, once its data is known. No torch is needed for this."""
 
 import hashlib
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,12 @@ from disvae_cli.config.option import flag
 from disvae_cli.config.sweep import INCIDENTAL
 from disvae_cli.config.training import Config
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.load import load_dataset
+from disvae_cli.data.rows import hold_out, random_rows
+from disvae_cli.runs.features import load_items
 from disvae_cli.runs.run import Run, open_run
 from disvae_cli.training.samplers import varying
 
-STRUCTURE = ("arch", "latents")  # the settings that give the weights their shapes
+STRUCTURE = ("arch", "latents", "features")  # the settings that give the weights their shapes
 
 
 def resolved(config: Config, dataset: Dataset, items: int) -> Config:
@@ -30,13 +32,32 @@ def resolved(config: Config, dataset: Dataset, items: int) -> Config:
     factors = config.factors and str(Path(config.factors).absolute())
     config = replace(config, data=dataset.source, factors=factors, method_options=options)
     circles = len(varying(dataset.factors)) or 2 if config.entry.latent == "circular" else 0
+    config = replace(config, features=(dataset.preprocessing.features or {}).get("model"))
     form = dataset.preprocessing
     config = recipes.resolve(config, items, form.shape, circles, form.is_table and form.shows_counts())
+    if "beta" in config.automatic and (config.method, config.recipe, config.likelihood) == (
+        "beta-vae",
+        "fast",
+        "bernoulli",
+    ):
+        beta = recipes.suited_beta(_explainable(dataset, hold_out(len(dataset), config.holdout)[0]))
+        config = replace(config, method_options={**config.method_options, "beta": beta})
     if config.likelihood == "counts" and form.countable().sum() < 2:
         raise DisvaeError(
             f"--likelihood counts needs columns of whole numbers from 0 up, which {dataset.source} lacks."
         )
     return config
+
+
+def _explainable(dataset: Dataset, rows: np.ndarray) -> float:
+    """The Bernoulli loss of the mean image, less that of a perfect copy, in nats."""
+    count = max(16, min(256, (1 << 22) // math.prod(dataset.preprocessing.shape)))
+    pixels = dataset.items[rows[random_rows(len(rows), count, seed=0)]] / np.float32(255)
+
+    def entropy(shares: np.ndarray) -> float:
+        return -float(sum((part * np.log(part + 1e-9)).sum(dtype=np.float64) for part in (shares, 1 - shares)))
+
+    return entropy(pixels.mean(0)) - entropy(pixels) / len(pixels)
 
 
 def supervision_of(config: Config, dataset: Dataset) -> str:
@@ -81,7 +102,9 @@ def starting_run(config: Config) -> Run | None:
 
 def training_data(config: Config, earlier: Run | None, array: np.ndarray | None, progress: Progress) -> Dataset:
     """In the form that the weights of an earlier run expect, if there is one."""
-    dataset = load_dataset(config, earlier.preprocessing if earlier else None, array, progress, config.holdout)
+    dataset = load_items(
+        config, config.features, earlier.preprocessing if earlier else None, array, progress, config.holdout
+    )
     if earlier and dataset.foreign and dataset.fingerprint != earlier.fingerprint:
         raise DisvaeError(f"{dataset.source} is not in the units of {earlier.name}: {dataset.foreign}. Convert it.")
     return dataset

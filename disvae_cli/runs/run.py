@@ -1,7 +1,5 @@
 """A saved run, opened without torch."""
 
-import json
-import zlib
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,9 +12,9 @@ from disvae_cli.config.errors import DisvaeError, Progress, notes
 from disvae_cli.config.option import parse_all
 from disvae_cli.data.rows import hold_out
 from disvae_cli.files.names import CHECKPOINT, as_text
-from disvae_cli.records.checkpoint import Arrays, Checkpoint
+from disvae_cli.records.checkpoint import Arrays, Checkpoint, weights_id
 from disvae_cli.records.codes import COLLAPSE_ADVICE, NO_STRUCTURE, Encoded
-from disvae_cli.store.checkpoint import checksum, is_checkpoint, read_checkpoint
+from disvae_cli.store.checkpoint import is_checkpoint, read_checkpoint
 from disvae_cli.store.run_folder import newest_run
 
 if TYPE_CHECKING:
@@ -50,8 +48,7 @@ class Run(Checkpoint):
 
     @cached_property
     def weights_id(self) -> str:
-        checksums = {name: checksum(weight) for name, weight in self.arrays["model"].items()}
-        return f"{self.step}-{zlib.crc32(json.dumps(checksums, sort_keys=True).encode()):08x}"
+        return self.facts.weights_id or weights_id(self.step, self.arrays["model"])
 
     @property
     def history(self) -> Arrays:
@@ -117,7 +114,7 @@ class Run(Checkpoint):
 
     def dataset(self, progress: Progress = None, **data_options: Any) -> "Dataset":
         """The run's own data unless `data` names other data; in either case preprocessed as it was for training."""
-        from disvae_cli.data.load import load_dataset
+        from disvae_cli.runs.features import load_items
 
         array, data_options = take_array(data_options)
         given = parse_all(RUN_DATA_OPTIONS, data_options)
@@ -126,7 +123,9 @@ class Run(Checkpoint):
         if own and self.config.data == IN_MEMORY:
             raise DisvaeError("This run was trained on an array from Python, which it does not hold. Give --data.")
         inherited = {name: getattr(self.config, name) for name in DATA_OPTIONS} if own else {}
-        dataset = load_dataset(DataOptions(**inherited | given), self.preprocessing, array, progress)
+        dataset = load_items(
+            DataOptions(**inherited | given), self.config.features, self.preprocessing, array, progress
+        )
         if dataset.foreign and dataset.fingerprint != self.fingerprint and not allowed:
             raise DisvaeError(
                 f"{dataset.source} is not in the units that {self.name} was trained on: {dataset.foreign}. "

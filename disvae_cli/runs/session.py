@@ -80,6 +80,8 @@ def train_session(
             Inputs().run_folder(folder, may_replace)  # again, now that no other process can take it
             if not path.exists():
                 run_folder.write_config(folder, config.to_dict())
+        if previous is None and "beta" in config.automatic and config.method == "beta-vae" and config.recipe == "fast":
+            notes.info(f"Chose --beta {config.method_options['beta']:g} for this data.")
         notes.info(
             f"Training {config.title}: {config.steps:,} steps of {config.batch_size} on {len(rows):,} items, "
             f"{config.arch} networks, {runtime.device.type} {runtime.precision}, into {folder}"
@@ -100,6 +102,7 @@ def train_session(
         )
         if previous is not None:
             facts = replace(facts, seconds=previous.facts.seconds, aligned_afterwards=previous.facts.aligned_afterwards)
+            facts = replace(facts, weights_id=previous.facts.weights_id * (previous.step == config.steps))
         run = _train(trainer, Run(path, config, dataset.preprocessing, facts, (), {}), progress if leads else None)
     if run.step < config.steps:
         raise Interrupted(run)

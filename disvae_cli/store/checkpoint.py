@@ -1,7 +1,6 @@
 """The checkpoint: one HDF5 file of plain arrays and JSON, in which every byte that is read has a checksum."""
 
 import json
-import zlib
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,16 +13,12 @@ from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.training import Config
 from disvae_cli.files.hdf5 import check_version, open_hdf5, plain_arrays
 from disvae_cli.files.hdf5_output import new_hdf5
-from disvae_cli.records.checkpoint import Arrays, Checkpoint, Facts
+from disvae_cli.records.checkpoint import Arrays, Checkpoint, Facts, checksum
 from disvae_cli.records.latents import Latent
 from disvae_cli.records.preprocessing import Preprocessing
 from disvae_cli.store.migrations import from_version_1
 
 FORMAT, VERSION = "disvae checkpoint", 2
-
-
-def checksum(array: np.ndarray) -> int:
-    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
 def header_of(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -55,7 +55,9 @@ def check_settings(grid: Grid, reading: Progress) -> list[Checked]:
     points = list(grid.points())
     by_data: dict[str, list[Point]] = {}
     for point in points:
-        by_data.setdefault(repr([getattr(point.config, name) for name in (*DATA_OPTIONS, "holdout")]), []).append(point)
+        by_data.setdefault(
+            repr([getattr(point.config, name) for name in (*DATA_OPTIONS, "holdout", "features")]), []
+        ).append(point)
     checked: dict[str, Checked] = {}
     init = starting_run(points[0].config)
     for group in by_data.values():

@@ -21,5 +21,9 @@ def align_model(model: Model, codes: Encoded, runtime: Runtime, may_cut: bool, s
         for ring in find_rings(means @ rotation.T, rotation**2 @ np.exp(codes.logvar).mean(0)) if may_cut else ():
             model.cut_ring(ring.latents, runtime.tensor(ring.centre), ring.emptiest, ring.radius, ring.spread)
             angle, radius = (codes.latents[index].name for index in ring.latents)
+            if ring.clusters:
+                model.drop(ring.latents[1])
+                notes.info(f"Merged {angle} and {radius}, which held {ring.clusters} clusters, into {angle}.")
+                continue
             notes.info(f"Cut a ring open: {angle} is now its angle, whose ends meet, and {radius} its radius.")
     runtime.copy_from_first(model)

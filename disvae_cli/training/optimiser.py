@@ -46,6 +46,7 @@ class Optimiser:
             groups.append(
                 Group([weight for weight, name in names.items() if ".branch." in name], weight_decay=branch_decay)
             )
+        groups.append(Group([weight for weight, name in names.items() if name == "model.decoder.late"], late=True))
         special = {weight for group in groups for weight in group.parameters}
         self.dtype, self.groups = model.dtype, [Group([w for w in names if w not in special]), *groups]
         outer = {weight for end in (model.head, model.decoder.entry, model.decoder.exit) for weight in end.parameters()}
@@ -77,11 +78,12 @@ class Optimiser:
                 self._muon.append((group, weights, momentum))
 
     @torch.no_grad()
-    def step(self, lr: Tensor) -> None:
+    def step(self, lr: Tensor, late_lr: Tensor) -> None:
         for group in self.groups:
             if group.clip is not None:
                 nn.utils.clip_grad_value_(group.parameters, group.clip)
         for group, weights, (first, second, updates) in self._adam:
+            rate = late_lr if group.late else lr
             adam(
                 list(weights),
                 _gradients(weights),
@@ -90,7 +92,7 @@ class Optimiser:
                 [],
                 updates,
                 fused=True,
-                lr=group.lr or (lr if lr.is_cuda else lr.item()),
+                lr=group.lr or (rate if rate.is_cuda else rate.item()),
                 beta1=group.betas[0],
                 beta2=group.betas[1],
                 eps=1e-8,

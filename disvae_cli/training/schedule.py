@@ -9,6 +9,7 @@ LR_RISE_STEPS, LR_FALL_SHARE = 100, 0.3
 LAST_ALIGNMENT = 0.9
 # A cut is for good, so it waits until the rings have formed; and the model needs time to make use of it.
 FIRST_CUT, LAST_CUT = 0.25, 0.7
+LATE_FROM, LATE_PACE = 0.35, 5
 
 
 def controls(config: Config, steps: np.ndarray) -> dict[str, np.ndarray]:
@@ -20,7 +21,7 @@ def controls(config: Config, steps: np.ndarray) -> dict[str, np.ndarray]:
         lr *= np.minimum(1, np.minimum(rise, (1 - progress) / LR_FALL_SHARE))
     if full_at := int(config.warm_up * config.steps):
         warmth = np.clip(2 * steps / full_at - 1, 0, 1)  # off for the first half of the warm-up, then rising
-    controls = {"lr": lr, "progress": progress, "warmth": warmth}
+    controls = {"lr": lr, "late_lr": LATE_PACE * lr * (progress >= LATE_FROM), "progress": progress, "warmth": warmth}
     controls["sharpness"] = np.minimum(1, progress / config.warm_up) if config.warm_up else np.ones(len(steps))
     return {name: values.astype(np.float32) for name, values in controls.items()}
 

@@ -18,7 +18,7 @@ def eager_step(module: nn.Module, optimiser: Optimiser) -> Step:
     def step(batch: Batch) -> Tensor:
         loss, logged = module(batch)
         loss.backward()
-        optimiser.step(batch.lr)
+        optimiser.step(batch.lr, batch.late_lr)
         return logged
 
     return step

@@ -29,7 +29,7 @@ from disvae_cli.training.step import make_step
 
 # How many items stand for the data when aligning and reporting: fewer of them if they are large.
 SAMPLE_ITEMS, SAMPLE_VALUES, FEWEST_SAMPLE_ITEMS = 2048, 1 << 25, 256
-HOLDOUT_POINTS = 20
+HOLDOUT_POINTS, COLLAPSED_KL = 20, 0.05
 FEWEST_TO_PRUNE, LEAST_GAIN = 30, 0.1
 # The table recipe: the rows that it keeps for its last check, the cells behind its linear models, and the decay of its
 # branches times the number of rows.
@@ -92,6 +92,8 @@ class Trainer:
                 self._align()
             if self._is_residual and self.step == config.steps:
                 self._settle()
+            elif config.alignments and self.step == config.steps:
+                self._silence_collapsed()
             if measure:
                 now = {"step": self.step, **self.measure(self._held)}
                 self.holdout = {name: np.append(self.holdout.get(name, []), value) for name, value in now.items()}
@@ -154,6 +156,13 @@ class Trainer:
         align_model(self.model, self.encode(self.sample_rows), self.runtime, may_cut=False, sweeps=10)
         if count:
             notes.info("A bent model did no better on rows that it had not seen, so this one is linear: PCA, aligned.")
+
+    def _silence_collapsed(self) -> None:
+        """A collapsed latent's mean still wiggles with the input, which looks like information and is of no use."""
+        codes = self.encode(self.sample_rows)
+        for index in np.flatnonzero(codes.kl() < COLLAPSED_KL) if codes.active().any() else ():  # type: ignore[operator]
+            if codes.latents[index].kind != "angle":
+                self.model.drop(int(index))
 
     def _drop_inactive(self) -> np.ndarray:
         active = self.encode(self.sample_rows).active()

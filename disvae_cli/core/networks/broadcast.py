@@ -2,6 +2,7 @@
 
 Every cell of a coarse grid sees the same code and its own coordinates, and one small network paints the cell's tile
 of pixels. Moving a thing then takes only a linear change of the code, which favours latents that mean one thing.
+Neighbouring tiles overlap and fade into each other, so that their edges do not show.
 """
 
 from itertools import pairwise
@@ -9,7 +10,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from disvae_cli.core.layers import Conv, Precise, Stack, tiles_to_pixels
+from disvae_cli.config.recipes import tile_margin
+from disvae_cli.core.layers import Conv, Precise, Stack
 from disvae_cli.core.networks import parts
 from disvae_cli.core.networks.parts import Decoder, Grid, Networks, Shapes
 
@@ -25,7 +27,20 @@ class BroadcastDecoder(Decoder):
         self.entry = Precise(width, WIDTH)
         self.place = Precise(2, WIDTH, bias=False)
         self.paint = nn.Sequential(*parts.activated([Conv(WIDTH, WIDTH, 1) for _ in range(DEPTH - 1)]))
-        self.exit = Conv(WIDTH, grid.stride**2 * grid.channels, 1)
+        self.side = grid.stride + 2 * tile_margin(grid.stride)
+        self.exit = Conv(WIDTH, self.side**2 * grid.channels, 1)
+        # What sets each cell apart, whatever the code. It helps where things keep their place, and would keep those
+        # that move from being drawn alike everywhere, so it is learnt only once the axes have settled.
+        self.late = nn.Parameter(torch.zeros(grid.rows, grid.columns, WIDTH))
+        self.window: Tensor
+        self.register_buffer("window", _fade(self.side, grid.stride))
+        for name, cells, pixels in (("down", grid.rows, grid.height), ("across", grid.columns, grid.width)):
+            covered = (
+                torch.arange(cells)[:, None] * grid.stride + torch.arange(self.side) - tile_margin(grid.stride)
+            ).flatten()
+            self.register_buffer(
+                name, (covered[:, None] == torch.arange(pixels)).float(), False
+            )  # painted x image pixels
         rows, columns = (
             (2 * torch.arange(count) + 1 - count) / max(grid.rows, grid.columns) for count in (grid.rows, grid.columns)
         )
@@ -33,8 +48,21 @@ class BroadcastDecoder(Decoder):
         self.register_buffer("coordinates", torch.stack(torch.meshgrid(rows, columns, indexing="ij"), -1), False)
 
     def forward(self, z: Tensor, dtype: torch.dtype) -> Tensor:
-        cells = (self.entry(z).to(dtype)[:, None, None] + self.place(self.coordinates).to(dtype)).relu_()
-        return self.grid.crop(tiles_to_pixels(self.exit(self.paint(cells.permute(0, 3, 1, 2))), self.grid.stride))
+        cells = (self.entry(z).to(dtype)[:, None, None] + (self.place(self.coordinates) + self.late).to(dtype)).relu_()
+        tiles = self.exit(self.paint(cells.permute(0, 3, 1, 2))).permute(0, 2, 3, 1)
+        # N x rows x columns x side x side x C, to N x C x (rows side) x (columns side)
+        planes = tiles.unflatten(3, (self.side, self.side, -1)).permute(0, 5, 1, 3, 2, 4).flatten(4).flatten(2, 3)
+        across, down = (self._blend(self.get_buffer(name)).to(dtype) for name in ("across", "down"))
+        return (down.T @ (planes @ across)).permute(0, 2, 3, 1)
+
+    def _blend(self, covers: Tensor) -> Tensor:
+        weights = covers * self.window.repeat(len(covers) // self.side)[:, None]
+        return weights / weights.sum(0)
+
+
+def _fade(side: int, stride: int) -> Tensor:
+    rising = (torch.arange(side) + 0.5) / max(0.5, side - stride)
+    return torch.minimum(rising, rising.flip(0)).clamp(max=1)
 
 
 def broadcast(shapes: Shapes) -> Networks:

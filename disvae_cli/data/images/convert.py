@@ -33,6 +33,7 @@ class Unreadable:
     reason: str
 
 
+Sizer = Callable[[int, int], tuple[int, int]] | None  # from the usual height and width, those that a model wants
 Blocks = Iterator[np.ndarray | Unreadable]
 
 
@@ -41,11 +42,12 @@ class ImageSource:
     path: Path | None  # None for an array in memory
     files: Sequence[str | Path]
     count: int
-    suggest_shape: Callable[[], tuple[int, ...]]
+    survey: Callable[[], tuple[int, ...]]  # the usual height, width and channels, and the largest height and width
     convert: Callable[[Preprocessing, Scaler], Blocks]  # the images in order, in the given form
     part: object = None  # tells apart several readings of one path
     factors: Factors | None = None
     names: Sequence[str] | None = None
+    keep_up_to: int = ARRAY_KEEPS_SIDE  # the longest side that is not shrunk by default
 
 
 @dataclass
@@ -88,28 +90,35 @@ def array_source(
                     raise DisvaeError(f"Image {row} of {name} holds NaN or infinity. Fill or remove it.") from None
             done += len(block)
 
-    suggested = (*default_size(height, width, keep_up_to), channels)
-    return ImageSource(path, files or ([path] if path else []), count, lambda: suggested, convert)
+    sizes = (height, width, channels, height, width)
+    return ImageSource(path, files or ([path] if path else []), count, lambda: sizes, convert, keep_up_to=keep_up_to)
 
 
-def image_form(shape: tuple[int, ...], options: DataOptions) -> Preprocessing:
-    """The form for new training data, whose own suggestion is `shape`."""
-    size = parse_size(options.image_size) if options.image_size else shape[:2]
-    return Preprocessing((*size, shape[2]), resize=options.resize or "stretch", channels=options.channels)
+def image_form(sizes: tuple[int, ...], options: DataOptions, keep_up_to: int, sizer: Sizer) -> Preprocessing:
+    """The form for new training data, from what its survey found."""
+    frame = sizes[3:] if options.resize == "pad" else ()
+    height, width = frame or sizes[:2]
+    if options.image_size:
+        size = parse_size(options.image_size)
+    else:
+        size = sizer(height, width) if sizer else default_size(height, width, keep_up_to)
+    zoom = max(height / size[0], width / size[1])
+    frame = frame and (round(zoom * size[0]), round(zoom * size[1]))
+    return Preprocessing((*size, sizes[2]), resize=options.resize or "stretch", frame=frame, channels=options.channels)
 
 
 def load_images(
-    source: ImageSource, options: DataOptions, trained: Preprocessing | None, progress: Progress
+    source: ImageSource, options: DataOptions, trained: Preprocessing | None, progress: Progress, sizer: Sizer = None
 ) -> Dataset:
     known = trained.pixel_ranges if trained else ()
     items: Items
     if source.path is None:
-        form, memory = trained or image_form(source.suggest_shape(), options), io.BytesIO()
+        form, memory = trained or image_form(source.survey(), options, source.keep_up_to, sizer), io.BytesIO()
         outcome = _write_items(memory, source, form, Scaler(known), options.skip_corrupt, progress)
         items = np.frombuffer(memory.getbuffer(), np.uint8).reshape(-1, *form.shape)
     else:
         with open_entry(source.path, source.files) as entry:
-            form = trained or image_form(_recall_shape(entry, source), options)
+            form = trained or image_form(_recall_sizes(entry, source), options, source.keep_up_to, sizer)
             items, outcome = _through_cache(entry, source, form, known, options.skip_corrupt, progress)
 
     ranges = choose_ranges(outcome.extents, known)
@@ -122,10 +131,10 @@ def load_images(
     return _without(dataset, outcome.unreadable) if outcome.unreadable else dataset
 
 
-def _recall_shape(entry: CacheEntry, source: ImageSource) -> tuple[int, ...]:
-    name = digest(source.part, "shape")
+def _recall_sizes(entry: CacheEntry, source: ImageSource) -> tuple[int, ...]:
+    name = digest(source.part, "sizes")
     if (shape := entry.recall(name)) is None:
-        entry.remember(name, shape := source.suggest_shape())
+        entry.remember(name, shape := source.survey())
     return tuple(shape)
 
 
@@ -170,7 +179,7 @@ def _through_cache(
     progress: Progress,
 ) -> tuple[Items, _Outcome]:
     def name_for(extents: dict[str, Extent]) -> str:
-        return digest(source.part, tuple(form.shape), form.resize, _ends(choose_ranges(extents, known)))
+        return digest(source.part, tuple(form.shape), form.resize, form.frame, _ends(choose_ranges(extents, known)))
 
     size, survey = math.prod(form.shape), digest(source.part, form.shape[2], "extents")
     extents = {depth: Extent(*stored) for depth, stored in (entry.recall(survey) or {}).items()}

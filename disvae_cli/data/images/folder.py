@@ -16,7 +16,7 @@ from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.data.images.convert import Blocks, ImageSource, Unreadable
 from disvae_cli.data.images.image_file import decode, peek
 from disvae_cli.data.images.pixels import Scaler
-from disvae_cli.data.images.resizing import check_channels, default_size, fit
+from disvae_cli.data.images.resizing import check_channels, fit
 from disvae_cli.files.names import as_text
 from disvae_cli.files.pictures import walk
 from disvae_cli.records.factors import Factors, text_factor
@@ -37,7 +37,9 @@ def folder_source(path: Path) -> ImageSource:
     factors = (
         Factors.from_columns([text_factor("folder", folders, missing={""})]) if len(set(folders) - {""}) > 1 else None
     )
-    return ImageSource(path, files, len(files), partial(_suggest, files), partial(_convert, files), None, factors, ids)
+    return ImageSource(
+        path, files, len(files), partial(_survey, files), partial(_convert, files), None, factors, ids, FILES_KEEP_SIDE
+    )
 
 
 def _list_images(root: Path) -> list[str]:
@@ -52,7 +54,7 @@ def _list_images(root: Path) -> list[str]:
     return sorted(found.pictures, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name))
 
 
-def _suggest(files: Sequence[str]) -> tuple[int, ...]:
+def _survey(files: Sequence[str]) -> tuple[int, ...]:
     headers = []
     with warnings.catch_warnings(action="ignore"):  # Pillow's, about large images and odd tags
         for file in files:
@@ -60,7 +62,7 @@ def _suggest(files: Sequence[str]) -> tuple[int, ...]:
                 headers.append(peek(file))
     heights, widths, channels = zip(*(headers or [(1, 1, 1)]), strict=True)
     usual = 3 if set(channels) == {1, 3} else median_low(channels)
-    return (*default_size(median_low(heights), median_low(widths), FILES_KEEP_SIDE), usual)
+    return median_low(heights), median_low(widths), usual, max(heights), max(widths)
 
 
 def _convert(files: Sequence[str], form: Preprocessing, scale: Scaler) -> Blocks:
@@ -73,7 +75,7 @@ def _convert(files: Sequence[str], form: Preprocessing, scale: Scaler) -> Blocks
 
 def _convert_one(file: str, form: Preprocessing, scale: Scaler) -> np.ndarray | Unreadable:
     try:
-        image = decode(file, max(form.shape[:2]), keep_opacity=form.shape[2] == 4)[None]
+        image = decode(file, max(form.frame or form.shape[:2]), keep_opacity=form.shape[2] == 4)[None]
         check_channels(file, image.shape[3], form)
         return fit(scale(image), form)
     except DisvaeError:

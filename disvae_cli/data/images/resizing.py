@@ -41,12 +41,28 @@ def check_channels(source: object, channels: int, form: Preprocessing) -> None:
 
 def fit(images: np.ndarray, form: Preprocessing) -> np.ndarray:
     """n x h x w x c uint8 to n x `form.shape`."""
+    if form.frame:
+        images = _framed(images, form.frame)
     if images.shape[1:] == form.shape:
         return images
     fitted = np.empty((len(images), *form.shape), np.uint8)
     for image, out in zip(images, fitted, strict=True):
         _fit_one(image, form, out)
     return fitted
+
+
+def _framed(images: np.ndarray, frame: tuple[int, ...]) -> np.ndarray:
+    """In the middle of the frame, on the usual colour of their own rim. What is larger than the frame is cropped."""
+    rim = np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], 1)
+    framed = np.empty((len(images), *frame, images.shape[3]), np.uint8)
+    framed[:] = np.median(rim, 1)[:, None, None]
+    shared = np.minimum(frame, images.shape[1:3])
+    into, out_of = (
+        tuple(slice((side - part) // 2, (side - part) // 2 + part) for side, part in zip(sides, shared, strict=True))
+        for sides in (frame, images.shape[1:3])
+    )
+    framed[:, into[0], into[1]] = images[:, out_of[0], out_of[1]]
+    return framed
 
 
 def _fit_one(image: np.ndarray, form: Preprocessing, out: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from disvae_cli.config.errors import DisvaeError, examples
 from disvae_cli.data.tables.cells import NUMBERS, as_float, is_id_name, is_number, plain_number
 
 Rows = list[list[str]]
-COMMENTS = ("#", "!")
+COMMENTS = ("#", "!", "```")
 
 
 def find_header(rows: Rows, said: str | None, known: Sequence[str], source: object) -> tuple[list[str], int]:

@@ -1,0 +1,62 @@
+"""Pictures as a table of a vision model's features, which are computed once and then cached."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from disvae_cli.config.data_options import DataOptions
+from disvae_cli.config.errors import DisvaeError, Progress, notes
+from disvae_cli.data.cache import cache_folder, digest
+from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.load import load_dataset
+from disvae_cli.data.tables.sheet import MatrixSheet
+from disvae_cli.data.tables.table import load_table
+from disvae_cli.files.atomic import replacing
+from disvae_cli.records.preprocessing import Preprocessing
+
+
+def load_items(
+    options: DataOptions,
+    name: str | None,
+    trained: Preprocessing | None,
+    array: Any,
+    progress: Progress,
+    holdout: float = 0.0,
+) -> Dataset:
+    """The data, through the vision model `name` if there is one. A trained run loads it only for new pictures."""
+    if name is None:
+        return load_dataset(options, trained, array, progress, holdout)
+
+    @cache
+    def vision() -> Any:
+        from disvae_cli.runs.vision import VisionModel
+
+        model = VisionModel(name, known["revision"] if known else None)
+        if known and model.record["digest"] != known["digest"]:
+            raise DisvaeError(
+                f"{name} no longer has the weights that this run was trained on. Restore them, or train again."
+            )
+        return model
+
+    known = trained.features if trained else None
+    record = known or vision().record
+    pictures = load_dataset(
+        options, trained.pictures if trained else None, array, progress, sizer=None if known else vision().size_for
+    )
+    if pictures.preprocessing.is_table:
+        raise DisvaeError(f"--features is for pictures, and {pictures.source} is a table.")
+    fingerprint = digest(pictures.fingerprint, record["digest"])
+    path = cache_folder() / "features" / f"{fingerprint}.npy"
+    try:
+        features = np.load(path)
+    except (OSError, ValueError, EOFError):
+        notes.info(f"Computing the features of {len(pictures):,} pictures, once.")
+        features = vision().features(pictures, progress)
+        with replacing(path) as scratch:
+            np.save(scratch, features)
+    sheet = MatrixSheet(pictures.source, features, [f"feature_{at}" for at in range(features.shape[1])])
+    table = load_table(pictures.source, sheet, DataOptions(missing=("none",)), trained, holdout)[0]
+    form = trained or replace(table.preprocessing, features=record, pictures=pictures.preprocessing, missing=())
+    return replace(pictures, items=table.items, preprocessing=form, fingerprint=fingerprint, pictures=pictures.items)
