@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from disvae_cli.api.decode import decode as decode
     from disvae_cli.api.encode import encode as encode
     from disvae_cli.api.evaluate import evaluate as evaluate
+    from disvae_cli.api.export import export as export
+    from disvae_cli.api.name import name as name
+    from disvae_cli.api.search import neighbours as neighbours
+    from disvae_cli.api.search import outliers as outliers
     from disvae_cli.api.train import train as train
     from disvae_cli.api.traverse import traverse as traverse
     from disvae_cli.reports.report import report as report
@@ -24,7 +28,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _MODULES = {
-    **{name: f"api.{name}" for name in ("align", "decode", "encode", "evaluate", "train", "traverse")},
+    **{job: f"api.{job}" for job in ("align", "decode", "encode", "evaluate", "export", "name", "train", "traverse")},
+    **dict.fromkeys(("neighbours", "outliers"), "api.search"),
     **dict.fromkeys(("export_data", "fetch_data", "list_data"), "api.data"),
     "open_run": "runs.run",
     "open_sweep": "store.sweep",

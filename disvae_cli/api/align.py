@@ -75,7 +75,8 @@ def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
 
     inference = Inference(run, "cpu", "fp32")
     result = _aligned(run.sample, folder)
-    inference.model.rotate(inference.runtime.tensor(result.rotation.astype(np.float32)))
+    size = inference.model.latent.size  # without the pose, which stays
+    inference.model.rotate(inference.runtime.tensor(result.rotation[:size, :size].astype(np.float32)))
     assert result.encoded.logvar is not None
     sample = run.arrays["sample"] | {"mean": result.encoded.mean, "logvar": result.encoded.logvar}
     arrays = run.arrays | {"model": as_arrays(inference.model.state_dict()), "sample": sample, "holdout": {}}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ from disvae_cli.data.rows import random_rows
 from disvae_cli.figures.pictures import beside, contact_sheet, picture
 from disvae_cli.records.codes import Encoded, Latents
 from disvae_cli.records.decoded import Decoded
-from disvae_cli.runs.examples import POOL, Examples, take_examples
+from disvae_cli.runs.edits import Edits
+from disvae_cli.runs.examples import POOL, Examples, find_rows, take_examples
 from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs, identity
 from disvae_cli.runs.run import Run, is_run, open_run
 from disvae_cli.store.decoded import write_decoded, write_filled
@@ -84,18 +86,19 @@ class _Decoding:
         progress: Progress,
         reconstruct: bool = False,
         fill: bool = False,
-        count: int | None = None,
-        seed: int | None = None,
         device: str | None = None,
         precision: str | None = None,
         **data_options: Any,
     ) -> None:
-        chosen = parse_all(DECODE_OPTIONS, {"count": count, "seed": seed})
+        chosen = parse_all(DECODE_OPTIONS, {name: data_options.pop(name, None) for name in DECODE_OPTIONS})
+        self.edits, names = Edits(run, chosen.get("set", ())), chosen.get("items", ())
+        reconstruct = reconstruct or bool(names)
         count, seed = chosen.get("count"), chosen.get("seed", 0)
         self.run, self.form, self.progress = run, run.preprocessing, progress
         if output is not None and Path(output).suffix.lower() not in (".csv", *HDF5_SUFFIXES):
             self.form = self.form.shown  # features cannot be drawn, so the nearest real picture stands for each code
         self.dataset: Dataset | None = None
+        self.across: int | None = None
         self.fill, reconstruct = fill, reconstruct or fill
         if fill and (count or not self.form.is_table):
             raise DisvaeError("--fill writes a table whole, so it is not for images, and takes no --count.")
@@ -112,7 +115,10 @@ class _Decoding:
 
         if reconstruct:
             self.dataset = run.dataset(progress, **data_options)
-            self.rows = random_rows(len(self.dataset), None if fill else count or RECONSTRUCTIONS, seed)
+            # Corrected for a covariate, a table is wanted whole.
+            is_whole = fill or (self.form.is_table and self.edits.covariates and not count)
+            self.rows = random_rows(len(self.dataset), None if is_whole else count or RECONSTRUCTIONS, seed)
+            self.rows = find_rows(self.dataset, names) if names else self.rows
             self.ids = self.dataset.ids(self.rows)
         elif latents is not None:
             codes, ids = _given_codes(run, latents, data_options)
@@ -134,6 +140,22 @@ class _Decoding:
             self.codes = self.inference.encode(self.dataset.items, self.rows, progress).mean
         elif latents is None:
             self.codes = self.inference.sample_prior(len(self.ids), seed)
+        self.codes = self.edits.applied(self.codes)
+        if steps := chosen.get("between"):
+            self._go_between(steps)
+
+    def _go_between(self, steps: int) -> None:
+        """From each code to the next, the short way round where a latent wraps."""
+        if len(self.codes) < 2:
+            raise DisvaeError("--between goes from one item to another. Name two or more with --items.")
+        moves, periods = np.diff(self.codes, axis=0), np.array([latent.period or 0 for latent in self.run.latents])
+        moves = moves - periods * np.round(moves / np.where(periods, periods, np.inf))
+        shares = np.linspace(0, 1, steps)[:, None]
+        self.codes = (self.codes[:-1, None] + shares * moves[:, None]).reshape(-1, moves.shape[1]).astype(np.float32)
+        self.ids = [
+            f"{first} to {second}, step {step}" for first, second in pairwise(self.ids) for step in range(steps)
+        ]
+        self.dataset, self.across = None, steps
 
     def _choose_output(self, output: str | Path | None, force: bool, inputs: Inputs) -> None:
         self.path, self.suffix = None if output is None else Path(output), ""
@@ -149,7 +171,7 @@ class _Decoding:
         if self.form is not self.run.preprocessing:
             return self._nearest(part)
         inputs = None if self.dataset is None else self.dataset.items[self.rows[part]]
-        values = expected = self.inference.decode(self.codes[part], inputs if self.form.is_table else None)
+        values = expected = self.inference.decode(self.codes[part], self._context(part))
         if not (finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
             raise DisvaeError(f"The code of '{self.ids[part][finite.argmin()]}' is too large to decode. Drop that row.")
         if self.form.is_table:
@@ -160,6 +182,13 @@ class _Decoding:
         elif inputs is not None:
             inputs = inputs / np.float32(255)
         return Decoded(values, self.codes[part], self.ids[part], inputs, self.form, expected)
+
+    def _context(self, part: slice) -> dict[str, np.ndarray]:
+        context = {} if self.dataset is None else self.inference.context(self.dataset.items, self.rows[part])
+        if self.edits.covariates:
+            own = context.get("covariates", np.zeros((len(self.codes[part]), self.form.covariate_width), np.float32))
+            context["covariates"] = self.edits.with_covariates(own)
+        return context
 
     @cached_property
     def _pool(self) -> Examples:
@@ -185,7 +214,7 @@ class _Decoding:
             return
         if self.suffix == ".png":
             [whole] = blocks
-            write_png(self.path, contact_sheet(whole.values, whole.inputs))
+            write_png(self.path, contact_sheet(whole.values, whole.inputs, self.across))
         elif self.fill and self.suffix == ".csv" and self.dataset is not None:
             write_filled(self.path, self.dataset, blocks)
         elif self.suffix:

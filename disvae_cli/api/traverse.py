@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from disvae_cli.config.errors import DisvaeError, Progress, examples, notes
+from disvae_cli.config.errors import DisvaeError, Progress, notes
 from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
 from disvae_cli.config.option import parse_all
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.ids import match_ids
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.traversal import Swept, Traversal
-from disvae_cli.runs.examples import POOL, data_if_at_hand, take_examples
+from disvae_cli.runs.edits import latent_index
+from disvae_cli.runs.examples import POOL, data_if_at_hand, find_rows, take_examples
 from disvae_cli.runs.kept_scores import kept_evaluation
 from disvae_cli.runs.outputs import Inputs
 from disvae_cli.runs.run import Run, open_run
@@ -65,7 +65,7 @@ def traverse(
         raise DisvaeError("--items names the starting items, so --count and --seed do not apply.")
     count = _choose_count(run, len(names) or chosen.get("count"), len(latents) * steps, animated)
     dataset = run.dataset(progress, **data_options) if names or data_options or is_real else None
-    rows = _find_rows(dataset, names) if dataset and names else None
+    rows = find_rows(dataset, names) if dataset and names else None
 
     from disvae_cli.runs.inference import Inference
 
@@ -148,16 +148,15 @@ def _choose_latents(
         )
         for index in sample.order().tolist()
     }
-    keys = list(dict.fromkeys(word.lower().removeprefix("z") for word in words))
-    if keys == ["all"]:
+    is_all = [word.lower() for word in words] == ["all"]
+    keys = list(dict.fromkeys(str(latent_index(run, word, "--latents")) for word in words if not is_all))
+    if is_all:
         keys = list(known)
     elif not keys:
         keys = [key for key, latent in known.items() if latent.active or not active.any()]
         if len(keys) > (room := max(1, min(USUAL_LATENTS, most_cells(run) // steps))):
             notes.info(f"Showing the leading {room} of {len(keys)} latents. `traverse --latents` chooses others.")
         keys = keys[:room]
-    if unknown := [key for key in keys if key not in known]:
-        raise DisvaeError(f"--latents cannot include '{unknown[0]}'. Give numbers from 0 to {len(known) - 1}, or all.")
     return tuple(known.pop(key) for key in keys), tuple(known.values())
 
 
@@ -193,18 +192,6 @@ def _choose_count(run: Run, asked: int | None, cells_each: int, animated: bool) 
     return count
 
 
-def _find_rows(dataset: Dataset, names: Sequence[str]) -> np.ndarray:
-    """An id wins over a row number."""
-    rows = np.full(len(names), -1) if dataset.names is None else match_ids(names, dataset.names)
-    for place, name in enumerate(names):
-        if rows[place] < 0 and name.isdecimal() and len(name) < 19 and int(name) < len(dataset):
-            rows[place] = int(name)
-        if rows[place] < 0:
-            ids = f"an id such as {examples(dataset.names, 2)} or " if dataset.names else ""
-            raise DisvaeError(f"There is no item '{name}'. Give {ids}a row from 0 to {len(dataset) - 1}.")
-    return rows
-
-
 def _choose_starts(
     inference: "Inference", dataset: Dataset | None, rows: np.ndarray | None, count: int, seed: int | None
 ) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
@@ -230,6 +217,11 @@ def _sweep_values(inference: "Inference", latent: Swept, steps: int, span: tuple
     sample = inference.run.sample
     if latent.is_circle:
         return np.linspace(-np.pi, np.pi, steps, endpoint=False)
+    if latent.kind == "rotation" and not span:
+        return np.linspace(-180, 180, steps)
+    if latent.scale and latent.scale.classes and not span:
+        codes = [latent.code_for(name) for name in latent.scale.classes]
+        return np.take(codes, np.linspace(0, len(codes) - 1, steps).round().astype(int))
     if latent.kind == "quantised":
         levels = np.sort(inference.run.arrays["model"]["latent.levels"][latent.index])
         return levels[np.linspace(0, len(levels) - 1, steps).round().astype(int)]

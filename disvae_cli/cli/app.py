@@ -18,7 +18,22 @@ from disvae_cli.config.plugins import load_installed, load_plugin
 from disvae_cli.config.process import tune_process
 
 # Each is a module of this package with a function, or a Typer group, named `command`.
-COMMANDS = ("train", "encode", "decode", "traverse", "evaluate", "align", "sweep", "report", "info", "data")
+COMMANDS = (
+    "train",
+    "encode",
+    "decode",
+    "traverse",
+    "evaluate",
+    "neighbours",
+    "outliers",
+    "name",
+    "align",
+    "sweep",
+    "report",
+    "export",
+    "info",
+    "data",
+)
 
 
 def _show_version(asked: bool) -> None:

@@ -48,7 +48,8 @@ def command(
 
     if latents is None and run is not None and is_latents_file(run):
         run, latents = None, run
-    opened = open_run(run)
+    opened, reconstruct = open_run(run), reconstruct or bool(options["items"])
+    options["set"] = ",".join(options["set"]) if options["set"] else None
     is_table = opened.preprocessing.shown.is_table
     name = "filled" if fill else "reconstructions" if reconstruct else "decoded" if latents else "samples"
     path = output or default_output(opened, f"{name}.{'csv' if is_table else 'png'}")
@@ -69,6 +70,8 @@ def command(
     origin = (
         ", with their gaps filled,"
         if fill
+        else ", from one item to the next,"
+        if options["between"]
         else ", each after its input,"
         if reconstruct
         else ""

@@ -37,18 +37,22 @@ def command(
 ) -> None:
     """Score how well a run, or codes from any model, disentangle the factors. A run uses its own data by default."""
     from disvae_cli.api.evaluate import evaluate
+    from disvae_cli.api.verdict import verdict
     from disvae_cli.cli.terminal import display
     from disvae_cli.cli.terminal.score_tables import show_evaluation
+    from disvae_cli.runs.code_source import locate
+    from disvae_cli.runs.run import Run
 
     given = {name: value for name, value in options.items() if value is not None}
+    place = locate(source)
     with display.progress("Scoring") as progress:
         evaluation = evaluate(
-            source, output=output, heat_map=heat_map, shuffle=not no_shuffle, force=force, progress=progress, **given
+            place, output=output, heat_map=heat_map, shuffle=not no_shuffle, force=force, progress=progress, **given
         )
     if json:
         display.print_json(evaluation.to_json())
     else:
-        show_evaluation(evaluation)
+        show_evaluation(evaluation, verdict(place, evaluation) if isinstance(place, Run) else [])
     for path in (output, heat_map):
         if path is not None and path.exists():
             display.say(f"Wrote {path}")

@@ -18,6 +18,7 @@ RunArgument = Annotated[
 Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of tables.")]
 
+REPEATABLE = ("set",)
 _METAVARS = {int: "N", float: "X", str: "TEXT", tuple: "A,B"}
 
 
@@ -42,7 +43,7 @@ def _parameter(name: str, option: Option, show_default: bool) -> inspect.Paramet
         text += f" Default: {option.default}."
     metavar = option.metavar or ("NAME" if option.choices else _METAVARS.get(option.kind))
     details = typer.Option(flag(name), help=text, metavar=metavar, rich_help_panel=option.panel, show_default=False)
-    kind: Any = bool | None if option.kind is bool else str | None
+    kind: Any = bool | None if option.kind is bool else list[str] | None if name in REPEATABLE else str | None
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, details])
 
 

@@ -27,6 +27,7 @@ def command(
 ) -> None:
     """Train a model on built-in data, images or a table."""
     from disvae_cli.api.train import train
+    from disvae_cli.api.verdict import quick_evaluation, verdict
     from disvae_cli.cli.terminal import display, run_summary
     from disvae_cli.runs.status import Interrupted
 
@@ -51,7 +52,7 @@ def command(
     if as_json:
         display.print_json(run.summary())
         return
-    run_summary.show(run)
+    run_summary.show(run, verdict(run, quick_evaluation(run)))
     display.say("Next:", "bold")
     for words in (["traverse"], ["evaluate"], ["report"], ["encode", "-o", "latents.h5"]):
         display.say("  " + display.command_line(words[0], run.folder, *words[1:]))

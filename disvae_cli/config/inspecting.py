@@ -17,6 +17,9 @@ DECODE_OPTIONS = {
         high=10**7,
     ),
     "seed": _SEED,
+    "items": Option(tuple, (), "Reconstruct these items, by id or row number."),
+    "set": Option(tuple, (), "Give latents or covariates these values.", metavar="NAME=VALUE,..."),
+    "between": Option(int, None, "Go from each of --items to the next, in this many steps.", low=2, high=256),
 }
 TRAVERSE_OPTIONS = {
     "latents": Option(tuple, (), "Which latents, such as 3,0,7, or all. Default: the active ones, by falling KL."),
@@ -29,3 +32,9 @@ TRAVERSE_OPTIONS = {
     "count": Option(int, None, "How many items to start from. Default: 1, and 5 in a GIF.", low=1, high=64),
     "seed": Option(int, None, "Start from random items, chosen with this seed.", low=0, high=2**32 - 1),
 }
+NEIGHBOUR_OPTIONS = {
+    "items": Option(tuple, (), "Search for items like these, by id or row number."),
+    "latents": Option(tuple, (), "Compare only these latents. Default: the active ones, without the pose."),
+    "count": Option(int, None, "How many neighbours for each. Default: 8.", low=1, high=10_000),
+}
+OUTLIER_OPTIONS = {"count": Option(int, None, "How many of the oddest. Default: all; 64 on a sheet.", low=1)}

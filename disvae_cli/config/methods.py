@@ -113,4 +113,14 @@ enter(
     Network("locatello", "disvae_cli.core.networks.convolutional:locatello"),
     *(Network(name, f"disvae_cli.core.networks.{name}:{name}") for name in ("broadcast", "style", "mlp", "residual")),
 )
+enter(
+    Term(
+        "guide", "disvae_cli.core.steering.guide:Guide", options={"guide_weight": _weight(1.0, "Weight of the labels.")}
+    ),
+    Term(
+        "covariates",
+        "disvae_cli.core.steering.covariates:Unrelated",
+        options={"covariate_weight": _weight(1.0, "Weight of the latents' dependence on the covariates.")},
+    ),
+)
 METHODS, NETWORKS, TERMS = Method.catalog, Network.catalog, Term.catalog

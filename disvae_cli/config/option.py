@@ -33,6 +33,7 @@ class Option:
     def parse(self, name: str, given: Any) -> Any:
         """Turn a flag's text, a YAML scalar or a Python value into a checked value."""
         if self.kind is tuple:
+            given = [f"{key}={value}" for key, value in given.items()] if isinstance(given, dict) else given
             parts = given if isinstance(given, list | tuple) else str(given).split(",")
             return tuple(str(part).strip() for part in parts if str(part).strip())
         if isinstance(given, list | tuple | dict):

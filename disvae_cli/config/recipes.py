@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.errors import DisvaeError, suggestion
 from disvae_cli.config.methods import NETWORKS
 from disvae_cli.config.option import flag
-from disvae_cli.config.training import Config
+from disvae_cli.config.training import POSES, Config
 
 # Locatello et al. (2019), with none of our additions.
 PAPER: dict[str, Any] = {
@@ -22,6 +22,7 @@ PAPER: dict[str, Any] = {
     "rings": "keep",
     "prior": "normal",
 }
+POSE_STEPS = 4000  # with the pose taken out, far less is left to learn
 FAST: dict[str, Any] = {
     "arch": "broadcast",
     "steps": 14_000,
@@ -78,15 +79,17 @@ def resolve(config: Config, items: int, shape: tuple[int, ...], factor_count: in
             config = replace(config, method_options={**config.method_options, "beta": 1.0})
     else:
         chosen = FAST | dict(entry.fast)
-        chosen["steps"] = min(chosen["steps"], fast_steps(items))
+        chosen["steps"] = min(chosen["steps"], fast_steps(items), POSE_STEPS if config.pose else chosen["steps"])
     chosen.setdefault("likelihood", "bernoulli")
     if len(shape) == 1 and chosen["arch"] != "residual":
         chosen |= {"arch": "mlp", "likelihood": "gaussian"}
     if entry.latent != "gaussian":
         chosen["alignments"] = 0
-    chosen["latents"] = factor_count if entry.latent == "circular" else DEFAULT_LATENTS
+    chosen["latents"] = (
+        factor_count if entry.latent == "circular" else DEFAULT_LATENTS + len(config.guide) + len(config.pose_latents)
+    )
     # Alignment's cost grows with the pairs of latents. This spacing holds it to a few per cent of the run.
-    steps, latents = config.steps or chosen["steps"], config.latents or chosen["latents"]
+    steps, latents = config.steps or chosen["steps"], config.latents or DEFAULT_LATENTS
     spacing = max(60, latents**2 // 2) if chosen["arch"] == "residual" else max(500, 5 * latents**2)
     chosen["alignments"] = min(chosen["alignments"], steps // spacing)
     if not (chosen["alignments"] if config.alignments is None else config.alignments):
@@ -159,6 +162,7 @@ def check(config: Config, shape: tuple[int, ...]) -> None:
         raise DisvaeError("--likelihood bernoulli is for pixels between 0 and 1. Leave it out for a table.")
     if not is_table and (config.likelihood in TABLE_LIKELIHOODS or config.arch == "residual"):
         raise DisvaeError("--arch residual, and --likelihood learnt or counts, are for tables.")
+    _check_steering(config, is_table)
     if config.prior == "learnt" and config.method not in ("beta-vae", "vae"):
         raise DisvaeError("--prior learnt is for vae and beta-vae.")
     if config.alignments and entry.latent != "gaussian":
@@ -174,3 +178,20 @@ def check(config: Config, shape: tuple[int, ...]) -> None:
 def tile_margin(stride: int) -> int:
     """By how many pixels a tile of the broadcast decoder reaches over each neighbour."""
     return min(2, stride // 4)
+
+
+def _check_steering(config: Config, is_table: bool) -> None:
+    for name in ("guide", "covariates", "pose"):
+        if getattr(config, name) and config.entry.latent != "gaussian":
+            raise DisvaeError(f"{flag(name)} needs Gaussian latents, which {config.method} does not have.")
+    for name in set(config.pose) - POSES.keys():
+        raise DisvaeError(f"--pose cannot include '{name}'. {suggestion(name, POSES)}")
+    if config.pose and is_table:
+        raise DisvaeError("--pose is for pixels, and not for a table or --features.")
+    if config.guide_items and not config.guide:
+        raise DisvaeError("--guide-items needs --guide.")
+    names = [*config.guide, *config.covariates, *config.pose_latents]
+    for name in {name for name in names if names.count(name) > 1}:
+        raise DisvaeError(f"'{name}' is named twice among --guide, --covariates and --pose.")
+    if config.latents < (least := max(1, len(config.guide)) + len(config.pose_latents)):
+        raise DisvaeError(f"--guide and --pose take their latents from --latents, which must be at least {least}.")

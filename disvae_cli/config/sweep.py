@@ -141,7 +141,11 @@ class Grid:
 
     def _axes(self, method: str, arch: str | None) -> dict[str, list[Any]]:
         """Without the options of other methods and networks."""
-        own = Config(method=method, arch=cast(str, arch), terms=self.lists.get("terms", [()])[0]).own_options()
+        own = Config(
+            method=method,
+            arch=cast(str, arch),
+            **{name: self.lists[name][0] for name in ("terms", "guide", "covariates") if name in self.lists},
+        ).own_options()
         foreign = {"method", "seed", *(entry_options().keys() - own.keys())}
         return {
             name: [arch] if name == "arch" else values for name, values in self.lists.items() if name not in foreign
@@ -184,4 +188,4 @@ def _values(name: str, given: Any) -> list[Any]:
 
 
 def _text(value: Any) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return " and ".join(value) if isinstance(value, tuple) else str(value).removesuffix(".0" * isinstance(value, float))

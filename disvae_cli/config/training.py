@@ -12,8 +12,17 @@ from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.methods import METHODS, NETWORKS, TERMS
 from disvae_cli.config.option import Option, declared, flag, option, parse_all
 
+STEERING_WEIGHTS = ("guide_weight", "covariate_weight")
 PATH_OPTIONS = ("data", "factors", "pairs")
-_MODEL, _TRAINING, _RECIPE, _HARDWARE = ({"panel": name} for name in ("Model", "Training", "Recipe", "Hardware"))
+_MODEL, _TRAINING, _RECIPE, _HARDWARE, _STEERING = (
+    {"panel": name} for name in ("Model", "Training", "Recipe", "Hardware", "Steering")
+)
+POSES = {
+    "rotation": ("rotation",),
+    "shift": ("shift_x", "shift_y"),
+    "scale": ("scale",),
+    "flip": ("flip",),
+}  # and their latents
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,17 @@ class Config(DataOptions):
         str, "fast", "disvae's own way to train, or the published protocol.", choices=("fast", "paper"), **_RECIPE
     )
     arch: str = option(str, None, "The networks.", **_MODEL)
+    guide: tuple[str, ...] = option(tuple, (), "Give each of these labels a latent, with its name.", **_STEERING)
+    guide_items: int | None = option(int, None, "Use the labels of only this many random items.", low=1, **_STEERING)
+    covariates: tuple[str, ...] = option(
+        tuple, (), "Known nuisances, such as a batch, to keep out of the latents.", **_STEERING
+    )
+    pose: tuple[str, ...] = option(
+        tuple,
+        (),
+        f"Any of {', '.join(POSES)}: these get latents of their own, and the others ignore them.",
+        **_STEERING,
+    )
     features: str | None = option(
         str,
         None,
@@ -78,20 +98,40 @@ class Config(DataOptions):
     def entry(self) -> Method:
         return METHODS[self.method]
 
+    @property
+    def added_terms(self) -> tuple[str, ...]:
+        return (*self.terms, *(name for name in ("guide", "covariates") if getattr(self, name)))
+
+    @property
+    def pose_latents(self) -> tuple[str, ...]:
+        """They come last in the code."""
+        return tuple(name for pose, names in POSES.items() if pose in self.pose for name in names)
+
+    @property
+    def told(self) -> list[str]:
+        """What it knew besides the items."""
+        words = {"guided by": self.guide, "given": self.covariates, "apart from": self.pose}
+        return [f"{word} {' and '.join(names)}" for word, names in words.items() if names]
+
     def parts(self) -> dict[str, Entry | None]:
         """Its method, networks and terms. An entry is None if its plug-in is not loaded."""
         parts: dict[str, Entry | None] = {f"the method {self.method}": METHODS.get(self.method)}
         parts |= {f"the networks {self.arch}": NETWORKS.get(self.arch)} if self.arch else {}
-        return parts | {f"the term {name}": TERMS.get(name) for name in self.terms}
+        return parts | {f"the term {name}": TERMS.get(name) for name in self.added_terms}
 
     @property
     def title(self) -> str:
         """The method with its options and recipe, for the head of a table."""
-        numbers = [f"{name} {value:g}" for name, value in self.method_options.items() if isinstance(value, float)]
+        numbers = [
+            f"{name} {value:g}"
+            for name, value in self.method_options.items()
+            if isinstance(value, float) and name not in STEERING_WEIGHTS
+        ]
         return ", ".join(
             [
                 " + ".join([self.method, *self.terms]),
                 *numbers,
+                *self.told,
                 *[f"features of {self.features}"] * bool(self.features),
                 f"recipe {self.recipe}",
             ]
@@ -147,7 +187,11 @@ def entry_options() -> dict[str, Option]:
 
 def train_options() -> dict[str, Option]:
     """Asked for anew each time, since a plug-in adds to them."""
-    choices: dict[str, Iterable[str]] = {"method": METHODS, "terms": TERMS, "arch": NETWORKS}
+    choices: dict[str, Iterable[str]] = {
+        "method": METHODS,
+        "terms": [name for name, term in TERMS.items() if not term.is_built_in],
+        "arch": NETWORKS,
+    }
     named = {name: replace(_COMMON[name], choices=tuple(catalog)) for name, catalog in choices.items()}
     return {"method": named["method"], **entry_options(), **_COMMON} | named
 

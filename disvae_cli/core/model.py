@@ -1,7 +1,6 @@
 """An encoder, a latent space, a decoder and a likelihood: all that `encode`, `decode` and `traverse` need."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +19,9 @@ from disvae_cli.core.networks.outside import adapted
 from disvae_cli.core.networks.parts import Networks, Shapes
 from disvae_cli.core.rings import Rings
 from disvae_cli.core.shaped import Shaped
-from disvae_cli.records.latents import ANGLE_GAIN, RING_ROLES, Latent, described
+from disvae_cli.core.steering.covariates import Adjustment
+from disvae_cli.core.steering.pose import Pose
+from disvae_cli.records.latents import ANGLE_GAIN, PERIODS, RING_ROLES, LabelScale, Latent, described
 from disvae_cli.records.preprocessing import WILD, Preprocessing
 
 TRAINING_FILLS, FILLS = 3, 12
@@ -39,7 +40,9 @@ class Model(nn.Module):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
-        config, size = spec.config, spec.config.latents
+        config, size = spec.config, spec.config.latents - len(spec.config.pose_latents)
+        self._config, self._covariate_width = config, spec.form.covariate_width
+        self.label_scales: tuple[LabelScale, ...] = ()
         self.shape, self.dtype = spec.form.shape, torch.float32  # the networks' precision; results are float32 in any
         self.latent: Space = (
             Quantised(size, config.method_options.get("levels", 10))
@@ -51,12 +54,20 @@ class Model(nn.Module):
             if spec.form.is_table
             else Pixels(config.likelihood, spec.form)
         )
-        shapes = Shapes(self.likelihood.shape, self.latent.in_width, self.latent.out_width, self.likelihood.shape)
+        shapes = Shapes(
+            self.likelihood.shape,
+            self.latent.in_width,
+            self.latent.out_width + self._covariate_width,
+            self.likelihood.shape,
+        )
         network = NETWORKS[config.arch]
         encoder, decoder = network.call(shapes=shapes, **config.method_options)
         built = Networks(encoder, decoder) if network.is_built_in else adapted(encoder, decoder, shapes)
         self.encoder, self.decoder = built.encoder, built.decoder
         self.rings = Rings(size) if config.rings == "cut" else None
+        self.pose = Pose(config.pose, self.shape) if config.pose else None
+        is_adjusted = spec.form.is_table and self._covariate_width
+        self.adjustment = Adjustment(self._covariate_width, self.likelihood.shape[0]) if is_adjusted else None
         if network.is_built_in:
             self._initialise(published=config.recipe == "paper")
         self._parts, self._has_gaps = list(self.children()), spec.form.has_gaps
@@ -80,59 +91,111 @@ class Model(nn.Module):
             he(self.decoder.exit, gain=0.3)
             nn.init.uniform_(self.decoder.entry.bias, -0.5, 0.5)
 
-    def encode(self, x: Tensor) -> Tensor:
+    def encode(self, x: Tensor, covariates: Tensor | None = None) -> Tensor:
         """N x H x W x C images, as uint8 or in [0, 1], or N x F rows in their own units, to N x D codes."""
-        return self.posterior(Batch(x=self.likelihood.from_own_units(torch.as_tensor(x)))).code
+        batch = Batch(x=self.likelihood.from_own_units(torch.as_tensor(x)))
+        return self.codes(batch if covariates is None else Batch(batch, covariates=covariates))[0]
 
-    def decode(self, code: Tensor) -> Tensor:
+    def decode(self, code: Tensor, covariates: Tensor | None = None) -> Tensor:
         """N x D codes to N x H x W x C pixels in [0, 1], or to N x F rows in their own units."""
-        return self.likelihood.in_own_units(self.expected(torch.as_tensor(code)))
+        batch = Batch() if covariates is None else Batch(covariates=covariates)
+        return self.likelihood.in_own_units(self.expected(torch.as_tensor(code), batch))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.decode(self.encode(x))
+
+    def prepared(self, batch: Batch) -> Batch:
+        """With what is measured of each item before the networks see it."""
+        if self.pose is None or "frame" in batch:
+            return batch
+        pictures = self.likelihood.features(batch.x.reshape(-1, *self.shape), self.head.weight.dtype)
+        return Batch(batch, pictures=pictures, frame=self.pose.frame(pictures))
+
+    def codes(self, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        """Whole codes, the pose included, and their log-variances."""
+        posterior = self.posterior(batch := self.prepared(batch))
+        if self.pose is None:
+            return posterior.code, posterior.logvar
+        drawn = self.likelihood.predicted(self._output(posterior.code, batch)).unflatten(1, self.shape)
+        pose = self.pose.code(batch.frame, *self.pose.match(drawn, batch.pictures, batch.frame))
+        return torch.cat([posterior.code, pose], 1), torch.cat([posterior.logvar, torch.zeros_like(pose)], 1)
 
     def posterior(self, batch: Batch) -> Any:
         leading = batch.x.shape[: -len(self.shape)]
         if batch.x.shape[len(leading) :] != self.shape:
             raise DisvaeError(f"The model takes items of shape {self.shape}, and not {tuple(batch.x.shape)}.")
-        features = self.likelihood.features(batch.x.reshape(-1, *self.shape), self._precision())
-        posterior = self._posterior(self._filled(features) if len(self.shape) == 1 else features, leading)
+        if self.pose is not None:
+            views = self.pose.views((batch := self.prepared(batch)).pictures, batch.frame)
+            head = torch.stack([self.encoder(view.to(self._precision())) for view in views]).mean(0)
+        else:
+            features = self.likelihood.features(batch.x.reshape(-1, *self.shape), self._precision())
+            head = self._head(self._filled(features, batch) if len(self.shape) == 1 else features, batch)
+        posterior = self._posterior(head.view(*leading, -1))
         if "sharpness" in batch:
             posterior.sharpness = batch.sharpness
         return posterior
 
-    def _posterior(self, features: Tensor, leading: Sequence[int]) -> Any:
-        posterior = self.latent(self.encoder(features).view(*leading, -1))
+    def _head(self, features: Tensor, batch: Batch) -> Tensor:
+        return self.encoder(features if self.adjustment is None else self.adjusted(features, batch).to(features.dtype))
+
+    def adjusted(self, features: Tensor, batch: Batch) -> Tensor:
+        """A table's features, as if they had the usual covariates."""
+        return (
+            features
+            if self.adjustment is None
+            else self.adjustment.removed(features, self._covariates(batch, features))
+        )
+
+    def _posterior(self, head: Tensor) -> Any:
+        posterior = self.latent(head)
         if self.rings is not None:
             posterior.code = self.rings.unwrap(posterior.code)
         return posterior
 
-    def _filled(self, features: Tensor) -> Tensor:
+    def _filled(self, features: Tensor, batch: Batch) -> Tensor:
         """A missing cell starts at its column's mean, and then takes what the row's code says of it, over and over."""
         gaps, filled = features.isnan(), features.nan_to_num()
-        if self._has_gaps or (not torch.is_grad_enabled() and bool(gaps.any())):
+        if self._has_gaps or (not torch.is_grad_enabled() and not torch.compiler.is_compiling() and bool(gaps.any())):
             with torch.no_grad():
                 for _ in range(TRAINING_FILLS if self.training else FILLS):
-                    guess = self.predicted(self._posterior(filled, [len(filled)]).code).clamp(-WILD, WILD)
+                    guess = self.predicted(self._posterior(self._head(filled, batch)).code, batch).clamp(-WILD, WILD)
                     filled = torch.where(gaps, guess.to(filled.dtype), filled)
         return torch.where(gaps, filled, features)
 
     def reconstruction(self, z: Tensor, batch: Batch) -> Tensor:
-        """Each item's reconstruction loss from its embedded latents `z`."""
-        output = self._output(z.reshape(-1, z.shape[-1]))
-        return self.likelihood.loss(output, batch.x.reshape(-1, *self.shape), batch.get("sharpness")).view(z.shape[:-1])
+        """Each item's reconstruction loss from its embedded latents `z`; with a pose, in the object's own frame."""
+        output, items = self._output(z.reshape(-1, z.shape[-1]), batch), batch.x.reshape(-1, *self.shape)
+        if self.pose is not None:
+            batch, drawn = self.prepared(batch), self.likelihood.predicted(output.detach()).unflatten(1, self.shape)
+            items = self.pose.upright(
+                batch.pictures, batch.frame, *self.pose.match(drawn, batch.pictures, batch.frame)
+            ).clamp(0, 1)
+        return self.likelihood.loss(output, items, batch.get("sharpness")).view(z.shape[:-1])
 
-    def expected(self, code: Tensor, items: Tensor | None = None) -> Tensor:
-        """N x D codes to pixels in [0, 1], or to standardised rows. Counts add up to those of `items`."""
-        return self.likelihood.mean(self._output(self.latent.embed(code)), items).unflatten(1, self.shape)
+    def expected(self, code: Tensor, batch: Batch) -> Tensor:
+        """N x D codes to pixels in [0, 1], or to standardised rows. Counts add up to those of any items in `batch`."""
+        output = self._output(self.latent.embed(code[:, : self.latent.size]), batch)
+        mean = self.likelihood.mean(output, batch.get("x")).unflatten(1, self.shape)
+        return mean if self.pose is None else self.pose.placed(mean, code[:, self.latent.size :])
 
-    def predicted(self, code: Tensor) -> Tensor:
+    def predicted(self, code: Tensor, batch: Batch) -> Tensor:
         """N x D codes to the features that they stand for, flattened."""
-        return self.likelihood.predicted(self._output(self.latent.embed(code)))
+        if self.pose is not None:
+            return self.expected(code, batch).flatten(1)
+        return self.likelihood.predicted(self._output(self.latent.embed(code), batch))
 
-    def _output(self, z: Tensor) -> Tensor:
-        output = self.decoder(z if self.rings is None else self.rings.wrap(z), self._precision())
-        return output.flatten(1).to(self.head.weight.dtype)
+    def _output(self, z: Tensor, batch: Batch) -> Tensor:
+        z = z if self.rings is None else self.rings.wrap(z)
+        z = torch.cat([z, self._covariates(batch, z)], 1) if self._covariate_width else z
+        output = self.decoder(z, self._precision()).flatten(1).to(self.head.weight.dtype)
+        return output if self.adjustment is None else self.adjustment.restored(output, self._covariates(batch, output))
+
+    def _covariates(self, batch: Batch, like: Tensor) -> Tensor:
+        """Zeros stand for the usual ones."""
+        given = (
+            batch["covariates"].flatten(0, -2) if "covariates" in batch else like.new_zeros(1, self._covariate_width)
+        )
+        return given.to(self.head.weight.dtype).expand(like.shape[0], -1)
 
     def _precision(self) -> torch.dtype:
         return self.dtype if self.head.weight.dtype == torch.float32 else self.head.weight.dtype
@@ -148,9 +211,11 @@ class Model(nn.Module):
             bias.view(-1, len(colour)).copy_(colour)
 
     def describe(self) -> tuple[Latent, ...]:
-        if self.rings is None:
-            return described([self.latent.kind] * self.latent.size)
-        return described(RING_ROLES[role] for role in self.rings.roles.argmax(0).tolist())
+        roles = [] if self.rings is None else self.rings.roles.argmax(0).tolist()
+        learnt = described([RING_ROLES[role] for role in roles] or [self.latent.kind] * self.latent.size)
+        guided = [Latent(scale.name, "guided", scale) for scale in self.label_scales]
+        poses = [Latent(name, name if name in PERIODS else "pixels") for name in self._config.pose_latents]
+        return (*guided, *learnt[len(guided) :], *poses)
 
     @torch.no_grad()
     def rotate(self, rotation: Tensor) -> None:
@@ -161,7 +226,16 @@ class Model(nn.Module):
         mixing = torch.block_diag(rotation, rotation.square())
         self.head.weight.copy_(mixing @ self.head.weight)
         self.head.bias.copy_(mixing @ self.head.bias)
-        self.decoder.entry.weight.copy_(self.decoder.entry.weight @ rotation.T)
+        reading = self.decoder.entry.weight[:, : len(rotation)]
+        reading.copy_(reading @ rotation.T)
+
+    @torch.no_grad()
+    def restart_latents(self) -> None:
+        """Forget what each latent meant, and keep what the networks can see and draw."""
+        he(self.head, gain=0.1)
+        nn.init.normal_(self.decoder.entry.weight[:, : self.latent.size], std=0.5 / self.latent.size**0.5)
+        if self.rings is not None:
+            self.rings.load_state_dict(Rings(self.latent.size).state_dict())
 
     @torch.no_grad()
     def drop(self, index: int) -> None:

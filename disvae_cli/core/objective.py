@@ -20,15 +20,19 @@ class Forward:
     """A batch's way through the model. Each part is computed when first asked for, and may be set before that."""
 
     def __init__(self, model: Model, batch: Batch) -> None:
-        self.model, self.batch, self.posterior = model, batch, model.posterior(batch)
+        self.model, self.batch = model, model.prepared(batch)
+        self.posterior = model.posterior(self.batch)
+        self.shown: Tensor | None = None  # 0 for each latent that the decoder is not to see
+        self.fixed: Tensor | None = None  # true for each latent that the reconstruction is not to shape
 
     @cached_property
     def sample(self) -> Tensor:
-        return self.posterior.sample()
+        return self.posterior.sample() if self.shown is None else self.posterior.sample() * self.shown
 
     @cached_property
     def reconstruction(self) -> Tensor:
-        return self.model.reconstruction(self.sample, self.batch).mean()
+        z = self.sample if self.fixed is None else torch.where(self.fixed, self.sample.detach(), self.sample)
+        return self.model.reconstruction(z, self.batch).mean()
 
     @cached_property
     def kl(self) -> Tensor:
@@ -80,7 +84,10 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss, and everything to log as one vector."""
-        loss = self.loss(forward := Forward(self.model, batch))
+        forward = Forward(self.model, batch)
+        for term in self.added.values():
+            getattr(term, "prepare", id)(forward)
+        loss = self.loss(forward)
         for term in self.added.values():
             loss.terms |= term(forward)
         values, parts = {}, []
@@ -107,6 +114,6 @@ def build_objective(config: Config, form: Preprocessing, items: int) -> Objectiv
     objective = config.entry.call(spec=spec, **config.method_options)
     if not isinstance(objective, Objective):
         raise DisvaeError(f"The method {config.method} must be a subclass of disvae_cli.plugin.Objective.")
-    for name in config.terms:
+    for name in config.added_terms:
         objective.added[name] = TERMS[name].call(spec=spec, **config.method_options)
     return objective

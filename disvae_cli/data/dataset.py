@@ -20,6 +20,11 @@ class Items(Protocol):
         """Any rows, with repeats, to n x H x W x C uint8 (0 to 255) or n x F float32 (NaN if missing)."""
 
 
+def extras_of(items: Items) -> dict[str, np.ndarray]:
+    """The named arrays, each with a row for each item, that go into a batch beside the items."""
+    return getattr(items, "extras", {})
+
+
 @dataclass(frozen=True)
 class Dataset:
     source: str  # the built-in name, or an absolute path
@@ -35,6 +40,10 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @property
+    def extras(self) -> dict[str, np.ndarray]:
+        return extras_of(self.items)
 
     @property
     def shown(self) -> Items:

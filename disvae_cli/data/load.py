@@ -1,6 +1,7 @@
 """From the data options to a dataset."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -51,11 +52,15 @@ def load_dataset(
     progress: Progress = None,
     holdout: float = 0.0,
     sizer: Sizer = None,
+    labels: Sequence[str] = (),
 ) -> Dataset:
-    """Read the data. Given a run's `preprocessing`, bring it to that form; otherwise fit one to the training items."""
+    """Read the data. Given a run's `preprocessing`, bring it to that form; otherwise fit one to the training items.
+
+    A table's columns that are named in `labels` are labels too.
+    """
     if preprocessing and not options.missing:  # a mark for missing cells stays one
         options = replace(options, missing=preprocessing.missing)
-    reader = _Reader(options, preprocessing, progress, holdout, sizer)
+    reader = _Reader(options, preprocessing, progress, holdout, sizer, labels)
     if array is not None:
         dataset = reader.from_memory(array)
     elif is_built_in(options.data):
@@ -87,9 +92,15 @@ class _Reader:
     """One reading. `options` ends up holding what is left to do about labels."""
 
     def __init__(
-        self, options: DataOptions, trained: Preprocessing | None, progress: Progress, holdout: float, sizer: Sizer
+        self,
+        options: DataOptions,
+        trained: Preprocessing | None,
+        progress: Progress,
+        holdout: float,
+        sizer: Sizer,
+        labels: Sequence[str],
     ) -> None:
-        self.sizer = sizer
+        self.sizer, self.labels = sizer, labels
         self.options, self.trained, self.progress, self.holdout = options, trained, progress, holdout
         self.named_labels = False  # the user named some of a table's own columns as labels
 
@@ -169,8 +180,8 @@ class _Reader:
 
     def _from_sheet(self, source: str, sheet: Sheet) -> Dataset:
         sheet = transposed(sheet, self.options) if self.options.transpose else sheet
-        dataset, rest = load_table(source, sheet, self.options, self.trained, self.holdout)
-        self.options, self.named_labels = rest, rest.factor_columns != self.options.factor_columns
+        dataset, rest = load_table(source, sheet, self.options, self.trained, self.holdout, self.labels)
+        self.options, self.named_labels = rest, rest.factor_columns != self.options.factor_columns or bool(self.labels)
         return dataset
 
     def _expect(self, source: object, kind: str, *unused: str) -> None:

@@ -38,11 +38,11 @@ def beside(original: np.ndarray, decoded: np.ndarray, side: int = 0) -> Image.Im
     return tiled([picture(original, side), picture(decoded, side)], 2, gap=2)
 
 
-def contact_sheet(decoded: np.ndarray, inputs: np.ndarray | None = None) -> Image.Image:
+def contact_sheet(decoded: np.ndarray, inputs: np.ndarray | None = None, across: int | None = None) -> Image.Image:
     """A roughly square sheet, to be read row by row. Each input stands to the left of its reconstruction."""
     if inputs is None:
         tiles = [picture(one, SMALLEST_SIDE) for one in decoded]
     else:
         tiles = [beside(*pair, SMALLEST_SIDE) for pair in zip(inputs, decoded, strict=True)]
-    across = max(1, round(math.sqrt(len(tiles) * tiles[0].height / tiles[0].width)))
+    across = across or max(1, round(math.sqrt(len(tiles) * tiles[0].height / tiles[0].width)))
     return tiled(tiles, across, gap=2 if inputs is None else 10)

@@ -79,7 +79,7 @@ def elbo(fit: Fit | None, encoded: Encoded) -> float:
 def log_likelihood(fit: Fit | None, encoded: Encoded, rng: np.random.Generator, likelihood_samples: int) -> float:
     """Items differ far more in their ELBO than in its gap to the likelihood, so only the gap comes from a few."""
     fit, few = _needed(fit), rng.permutation(len(encoded.mean))[:LIKELIHOOD_ITEMS]
-    if encoded.kind != "gaussian":
-        raise Undefined("needs Gaussian latents")
+    if encoded.kind != "gaussian" or encoded.poses.any():
+        raise Undefined("needs Gaussian latents, and no pose")
     gaps = fit.log_likelihoods(few, likelihood_samples) + fit.losses[few] + fit.constant
     return elbo(fit, encoded) + float(gaps.mean()) + kl(encoded.take(few))

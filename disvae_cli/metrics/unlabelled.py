@@ -37,7 +37,9 @@ def kl_split(encoded: Encoded, rng: np.random.Generator) -> Result:
     total = kl(encoded)
     if encoded.kind != "gaussian" or encoded.logvar is None:
         raise Undefined("needs Gaussian latents")
-    mean, logvar = (np.ascontiguousarray(part.T, np.float32) for part in (encoded.mean, encoded.logvar))  # D x N
+    mean, logvar = (
+        np.ascontiguousarray(part.T[~encoded.poses], np.float32) for part in (encoded.mean, encoded.logvar)
+    )  # D x N
     latents, rows = mean.shape
     owners = np.resize(rng.permutation(rows), KL_SPLIT_DRAWS)
     noise = rng.standard_normal((KL_SPLIT_DRAWS, latents), np.float32)

@@ -37,6 +37,14 @@ class Encoded:
     def circles(self) -> np.ndarray:
         return np.array([latent.is_circle for latent in self.latents])
 
+    @property
+    def poses(self) -> np.ndarray:
+        return np.array([latent.is_pose for latent in self.latents])
+
+    def only(self, columns: np.ndarray) -> "Encoded":
+        latents = tuple(latent for latent, is_kept in zip(self.latents, columns, strict=True) if is_kept)
+        return Encoded(self.mean[:, columns], None if self.logvar is None else self.logvar[:, columns], latents)
+
     def take(self, rows: np.ndarray) -> "Encoded":
         return Encoded(self.mean[rows], None if self.logvar is None else self.logvar[rows], self.latents)
 
@@ -54,7 +62,8 @@ class Encoded:
         if self.logvar is None:
             return None
         mean, logvar = self.mean.astype(np.float64), self.logvar.astype(np.float64)
-        return 0.5 * (np.where(self.circles, np.log(2 * np.pi), mean**2 + np.exp(logvar)) - logvar - 1).mean(0)
+        kl = 0.5 * (np.where(self.circles, np.log(2 * np.pi), mean**2 + np.exp(logvar)) - logvar - 1).mean(0)
+        return np.where(self.poses, 0, kl)
 
     def variance(self) -> np.ndarray:
         """Each latent's variance over the items; for an angle, that of its point on the unit circle."""
@@ -64,12 +73,12 @@ class Encoded:
 
     def active(self) -> np.ndarray:
         """Which latents the model makes use of."""
-        return is_active(self.variance(), self.kl())
+        return is_active(self.variance(), self.kl()) | (self.poses & (self.variance() > 0))
 
     def order(self) -> np.ndarray:
-        """Latent indices, the most informative first."""
-        kl = self.kl()
-        return np.argsort(-(self.variance() if kl is None else kl), kind="stable")
+        """Latent indices: those that the user asked for, and then the most informative first."""
+        kl, asked = self.kl(), [latent.is_pose or latent.kind == "guided" for latent in self.latents]
+        return np.argsort(np.where(asked, -np.inf, -(self.variance() if kl is None else kl)), kind="stable")
 
 
 def is_active(variance: np.ndarray, kl: np.ndarray | None) -> np.ndarray:

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 # An angle that is spread evenly round the circle has unit variance once multiplied by this.
 ANGLE_GAIN = math.sqrt(3) / math.pi
@@ -13,21 +16,77 @@ PERIODS = {
     "radius": None,
     "quantised": None,
     "circular": 2 * math.pi,
+    "guided": None,
+    # Pose is measured, not drawn from a posterior: in degrees, in pixels, and as 0 or 1.
+    "rotation": 360.0,
+    "pixels": None,
+    "flip": None,
 }
 RING_ROLES = ("gaussian", "angle", "radius")
+
+
+@dataclass(frozen=True)
+class LabelScale:
+    """How a label, or a covariate, becomes a number near 0: (value - centre) / spread. A class's value is its place."""
+
+    name: str
+    centre: float
+    spread: float
+    classes: tuple[str, ...] = ()
+    is_logit: bool = False  # the number is the logit of that, as in Locatello et al. (2020)
+
+    def values(self, codes: Any) -> Any:
+        values = (1 / (1 + np.exp(-np.float64(codes))) if self.is_logit else codes) * self.spread + self.centre
+        return np.clip(np.round(values), 0, len(self.classes) - 1) if self.classes else values
+
+    def text(self, code: float) -> str:
+        value = self.values(code)
+        return (
+            self.classes[int(value)]
+            if self.classes
+            else f"{value:z.{max(0, 1 - math.floor(math.log10(self.spread)))}f}"
+        )
+
+    def code_for(self, text: str) -> float:
+        code = ((self.classes.index(text) if self.classes else float(text)) - self.centre) / self.spread
+        return math.log(max(code, 0.01) / max(1 - code, 0.01)) if self.is_logit else code
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "LabelScale":
+        return replace(cls(**stored), classes=tuple(stored["classes"]))
 
 
 @dataclass(frozen=True)
 class Latent:
     name: str
     kind: str = "gaussian"
+    scale: LabelScale | None = None  # of a guided latent
 
     def __post_init__(self) -> None:
         if self.kind not in PERIODS or not isinstance(self.name, str):
             raise ValueError(f"there is no kind of latent '{self.kind}'")
 
     def text(self, value: float) -> str:
-        return f"{math.degrees(value):z.0f}\N{DEGREE SIGN}" if self.is_circle else f"{value:z.2f}"
+        """In the units that people think in."""
+        if self.scale:
+            return self.scale.text(value)
+        if self.is_circle or self.kind == "rotation":
+            return f"{math.degrees(value) if self.is_circle else value:z.0f}\N{DEGREE SIGN}"
+        return f"{value:z.1f} px" if self.kind == "pixels" else f"{value:z.2f}"
+
+    def code_for(self, text: str) -> float:
+        """The reverse of `text`. Raises ValueError."""
+        if not math.isfinite(value := self.scale.code_for(text) if self.scale else float(text)):
+            raise ValueError(text)
+        return math.radians(value) if self.is_circle else value
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Latent":
+        return replace(cls(**stored), scale=LabelScale.from_json(stored["scale"]) if stored.get("scale") else None)
+
+    @property
+    def is_pose(self) -> bool:
+        return self.kind in ("rotation", "pixels", "flip")
 
     @property
     def is_circle(self) -> bool:
@@ -46,7 +105,7 @@ class Latent:
     @property
     def family(self) -> str:
         """Its prior: gaussian, quantised or circular."""
-        return "gaussian" if self.kind in ("angle", "radius") else self.kind
+        return self.kind if self.kind in ("quantised", "circular") else "gaussian"
 
 
 def described(kinds: Iterable[str]) -> tuple[Latent, ...]:

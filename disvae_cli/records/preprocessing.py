@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from disvae_cli.records.latents import LabelScale
+
 WILD = 25  # standard deviations from its column's mean, beyond which a cell is treated as missing
 FEWEST_COUNT_COLUMNS, FEWEST_ON_AN_AXIS = 12, 8
 
@@ -51,6 +53,7 @@ class Preprocessing:
     kinds: tuple[str, ...] = ()  # number, count, binary or category: which likelihood a column has
     has_gaps: bool = False  # some training cells were missing or wild
     missing: tuple[str, ...] = ()  # what else stood for a missing cell
+    covariates: tuple[LabelScale, ...] = ()
     # Where the columns are a vision model's features: its name, revision and digest, and the pictures that it is given.
     features: dict[str, str] | None = None
     pictures: "Preprocessing | None" = None
@@ -58,6 +61,10 @@ class Preprocessing:
     @property
     def is_table(self) -> bool:
         return len(self.shape) == 1
+
+    @property
+    def covariate_width(self) -> int:
+        return sum(len(one.classes) or 1 for one in self.covariates)
 
     @property
     def shown(self) -> "Preprocessing":
@@ -150,6 +157,7 @@ class Preprocessing:
         )
         tupled |= {key: tuple(map(tuple, tupled[key])) for key in ("levels", "texts")}
         tupled["pictures"] = tupled.get("pictures") and cls.from_json(tupled["pictures"])
+        tupled["covariates"] = tuple(map(LabelScale.from_json, tupled.get("covariates", ())))
         made = cls(**tupled)
         if not all(
             -np.inf < a < b < np.inf for one in made.pixel_ranges for a, b in zip(one.low, one.high, strict=True)

@@ -23,6 +23,8 @@ class Swept(Latent):
 
     @property
     def weight(self) -> str:
+        if self.is_pose:
+            return "pose"
         size = f"variance {self.variance:.2f}" if self.kl is None else f"KL {self.kl:z.2f}"
         size += f", {self.kind}" if self.kind != self.family else ""
         return size if self.active else f"{size}, inactive"

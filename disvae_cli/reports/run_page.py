@@ -6,6 +6,7 @@ import numpy as np
 
 from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.traverse import most_cells, traverse
+from disvae_cli.api.verdict import verdict
 from disvae_cli.config.errors import Progress
 from disvae_cli.config.scores import GROUPS, VITAL, choose_scores
 from disvae_cli.data.dataset import Dataset
@@ -40,6 +41,7 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
         run=run,
         summary=run.summary(),
         collapse=None if run.sample.active().any() else run.collapse_advice,
+        verdict=verdict(run, evaluation),
         explorer=sliders,
         torus=circles,
         data=shown,
@@ -69,7 +71,7 @@ def _evaluation(
     if dataset is None or (kept and dataset.factors is None):
         return kept
     if dataset.factors is None:
-        return evaluate(run, metrics=[*VITAL, "kl"], progress=progress, **hardware, **data_options)
+        return evaluate(run, metrics=[*VITAL, "explained_pca", "kl"], progress=progress, **hardware, **data_options)
     if (
         kept
         and kept.factor_names
@@ -91,7 +93,7 @@ def _show_data(
     rows = np.random.default_rng(0).permutation(held if len(held) else examples.rows)
     rows = rows[: min(len(examples.rows), TABLE_VALUES // form.shape[0]) if form.is_table else PICTURE_PAIRS]
     ids, inputs = dataset.ids(rows), dataset.items[rows]
-    decoded = inference.decode(inference.encode(dataset.items, rows).mean, inputs if form.is_table else None)
+    decoded = inference.decode(inference.encode(dataset.items, rows).mean, inference.context(dataset.items, rows))
     shown: dict[str, Any] = {
         "source": dataset.source,
         "is_own": dataset.fingerprint == run.fingerprint,
@@ -126,5 +128,7 @@ def _curves(run: Run) -> dict[str, str]:
 def _kl_chart(run: Run, latents: list[Swept]) -> str | None:
     if "kl_per_latent" not in run.history:
         return None
-    names = {latent.index: " ".join(filter(None, [latent.name, latent.factor])) for latent in latents}
+    names = {
+        latent.index: " ".join(filter(None, [latent.name, latent.factor])) for latent in latents if not latent.is_pose
+    }
     return figure_uri(charts.kl_per_latent(run.history["step"], run.history["kl_per_latent"], names))

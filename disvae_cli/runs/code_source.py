@@ -56,7 +56,7 @@ class CodeSource:
 
 
 def _checked(encoded: Encoded, where: str) -> Encoded:
-    return checked_codes(encoded.mean, where, encoded.logvar, [latent.kind for latent in encoded.latents])
+    return replace(checked_codes(encoded.mean, where, encoded.logvar), latents=encoded.latents)
 
 
 def locate(source: Any) -> Place:

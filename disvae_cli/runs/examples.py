@@ -1,12 +1,14 @@
 """Items of a run's data with their codes, for the figures that show the data itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from disvae_cli.config.errors import DisvaeError, Progress, notes
+from disvae_cli.config.errors import DisvaeError, Progress, examples, notes
 from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.ids import match_ids
 from disvae_cli.data.rows import random_rows
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.factors import Factors
@@ -58,3 +60,15 @@ def data_if_at_hand(run: Run, progress: Progress, data_options: dict[str, Any]) 
             raise
         notes.warning(f"Going on without the run's data, which --data can supply. {error}")
         return None
+
+
+def find_rows(dataset: Dataset, names: Sequence[str]) -> np.ndarray:
+    """An id wins over a row number."""
+    rows = np.full(len(names), -1) if dataset.names is None else match_ids(names, dataset.names)
+    for place, name in enumerate(names):
+        if rows[place] < 0 and name.isdecimal() and len(name) < 19 and int(name) < len(dataset):
+            rows[place] = int(name)
+        if rows[place] < 0:
+            ids = f"an id such as {examples(dataset.names, 2)} or " if dataset.names else ""
+            raise DisvaeError(f"There is no item '{name}'. Give {ids}a row from 0 to {len(dataset) - 1}.")
+    return rows

@@ -1,4 +1,4 @@
-"""Pictures as a table of a vision model's features, which are computed once and then cached."""
+"""Reads data for a model. Pictures may become a table of a vision model's features, computed once and then cached."""
 
 from dataclasses import replace
 from functools import cache
@@ -8,26 +8,43 @@ import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, Progress, notes
+from disvae_cli.config.training import Config
 from disvae_cli.data.cache import cache_folder, digest
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.load import load_dataset
+from disvae_cli.data.rows import hold_out
 from disvae_cli.data.tables.sheet import MatrixSheet
 from disvae_cli.data.tables.table import load_table
+from disvae_cli.data.told import with_covariates
 from disvae_cli.files.atomic import replacing
 from disvae_cli.records.preprocessing import Preprocessing
 
 
 def load_items(
     options: DataOptions,
-    name: str | None,
+    config: Config,
     trained: Preprocessing | None,
     array: Any,
     progress: Progress,
     holdout: float = 0.0,
 ) -> Dataset:
-    """The data, through the vision model `name` if there is one. A trained run loads it only for new pictures."""
-    if name is None:
-        return load_dataset(options, trained, array, progress, holdout)
+    """The data as the model of `config` takes it: as features if it has them, and with its covariates."""
+    if config.features:
+        dataset = _load_features(options, config.features, trained, array, progress, holdout)
+    else:
+        dataset = load_dataset(options, trained, array, progress, holdout, labels=(*config.guide, *config.covariates))
+    return with_covariates(dataset, config.covariates, trained is not None, hold_out(len(dataset), holdout)[0])
+
+
+def _load_features(
+    options: DataOptions,
+    name: str,
+    trained: Preprocessing | None,
+    array: Any,
+    progress: Progress,
+    holdout: float = 0.0,
+) -> Dataset:
+    """A trained run loads its vision model only for new pictures."""
 
     @cache
     def vision() -> Any:

@@ -1,6 +1,8 @@
 """A run's model, ready to encode and decode arrays."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +13,7 @@ from disvae_cli.config.option import parse_all
 from disvae_cli.config.training import DEVICE_OPTIONS
 from disvae_cli.core.batch import Batch
 from disvae_cli.core.latents import log_normal
-from disvae_cli.data.dataset import Items
+from disvae_cli.data.dataset import Items, extras_of
 from disvae_cli.records.codes import Encoded
 from disvae_cli.runs.run import Run
 from disvae_cli.runs.weights import load_model
@@ -28,24 +30,28 @@ class Inference:
         self.runtime.place(self.model, self.model)
 
     def batch(self, items: Items, rows: np.ndarray) -> Batch:
-        return Batch(x=self.runtime.tensor(items[rows]))
+        return self._on_device({name: part[rows] for name, part in {"x": items, **extras_of(items)}.items()})
+
+    def _on_device(self, named: Mapping[str, np.ndarray], part: slice = slice(None)) -> Batch:
+        return Batch({name: self.runtime.tensor(values[part]) for name, values in named.items()})
 
     def encode(self, items: Items, rows: np.ndarray | None = None, progress: Progress = None) -> Encoded:
         rows = np.arange(len(items)) if rows is None else rows
-        return encode_rows(self.model, partial(self.batch, items), rows, progress)
+        return replace(encode_rows(self.model, partial(self.batch, items), rows, progress), latents=self.run.latents)
+
+    def context(self, items: Items, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """What decoding these items' codes takes from the items: their covariates, and the totals of their counts."""
+        named = {name: part[rows] for name, part in extras_of(items).items()}
+        return named | ({"x": items[rows]} if "count" in self.run.preprocessing.kinds else {})
 
     @torch.inference_mode()
     @exact_kernels()
-    def decode(self, codes: np.ndarray, inputs: np.ndarray | None = None) -> np.ndarray:
-        """N x D codes to N x H x W x C pixels in [0, 1], or to N x F standardised values, with the totals of
-        `inputs`.
-        """
+    def decode(self, codes: np.ndarray, context: Mapping[str, np.ndarray] | None = None) -> np.ndarray:
+        """N x D codes to N x H x W x C pixels in [0, 1], or to N x F standardised values."""
         decoded = np.empty((len(codes), *self.model.shape), np.float32)
         for part in batches(self.model, len(codes)):
-            given = None if inputs is None else self.runtime.tensor(inputs[part])
-            decoded[part] = (
-                self.model.expected(self.runtime.tensor(codes[part].astype(np.float32)), given).cpu().numpy()
-            )
+            code = self.runtime.tensor(codes[part].astype(np.float32))
+            decoded[part] = self.model.expected(code, self._on_device(context or {}, part)).cpu().numpy()
         return decoded
 
     @torch.inference_mode()
@@ -55,8 +61,12 @@ class Inference:
 
     @torch.inference_mode()
     @exact_kernels()
-    def predicted(self, codes: np.ndarray) -> np.ndarray:
-        parts = (self.model.predicted(self.runtime.tensor(codes[part])) for part in batches(self.model, len(codes)))
+    def predicted(self, codes: np.ndarray, items: Items, rows: np.ndarray) -> np.ndarray:
+        context = self.context(items, rows)
+        parts = (
+            self.model.predicted(self.runtime.tensor(codes[part]), self._on_device(context, part))
+            for part in batches(self.model, len(codes))
+        )
         return np.concatenate([part.cpu().numpy() for part in parts])
 
     @torch.inference_mode()
@@ -65,7 +75,7 @@ class Inference:
         losses = np.empty(len(rows), np.float32)
         with self.runtime.repeatable(seed):
             for part in batches(self.model, len(rows)):
-                x = self.batch(items, rows[part])
+                x = self.model.prepared(self.batch(items, rows[part]))
                 losses[part] = self.model.reconstruction(self.model.posterior(x).sample(), x).cpu().numpy()
         return losses
 
@@ -92,4 +102,9 @@ class Inference:
 
     def sample_prior(self, count: int, seed: int) -> np.ndarray:
         with self.runtime.repeatable(seed):
-            return self.model.latent.sample_prior(count).numpy()
+            drawn = self.model.latent.sample_prior(count).numpy()
+        # A pose has no prior, and a guided latent's is that of its labels, so these come from training items.
+        sample = self.run.sample
+        codes = sample.mean[np.random.default_rng(seed).integers(len(sample.mean), size=count)]
+        codes[:, len(self.run.config.guide) : drawn.shape[1]] = drawn[:, len(self.run.config.guide) :]
+        return codes

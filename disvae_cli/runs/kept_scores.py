@@ -59,7 +59,7 @@ def _read(run: Run) -> Evaluation | None:
     except DisvaeError:
         return None
     return (
-        kept
+        replace(kept, latent_names=tuple(latent.name for latent in run.latents))
         if kept and (kept.weights_id, kept.settings.get("fingerprint")) == (run.weights_id, run.fingerprint)
         else None
     )

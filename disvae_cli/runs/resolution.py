@@ -14,14 +14,15 @@ from disvae_cli.config.errors import DisvaeError, Progress
 from disvae_cli.config.methods import METHODS
 from disvae_cli.config.option import flag
 from disvae_cli.config.sweep import INCIDENTAL
-from disvae_cli.config.training import Config
+from disvae_cli.config.training import Config, train_options
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.rows import hold_out, random_rows
+from disvae_cli.data.told import guide_labels
 from disvae_cli.runs.features import load_items
 from disvae_cli.runs.run import Run, open_run
 from disvae_cli.training.samplers import varying
 
-STRUCTURE = ("arch", "latents", "features")  # the settings that give the weights their shapes
+STRUCTURE = ("arch", "latents", "features", "covariates", "pose")  # the settings that give the weights their shapes
 
 
 def resolved(config: Config, dataset: Dataset, items: int) -> Config:
@@ -61,6 +62,12 @@ def _explainable(dataset: Dataset, rows: np.ndarray) -> float:
 
 
 def supervision_of(config: Config, dataset: Dataset) -> str:
+    if config.guide or config.covariates:
+        told = [guide_labels(config, dataset)[1]] if config.guide else []
+        content = b"".join(part.tobytes() for part in [*told, *dataset.extras.values()])
+        return hashlib.sha256(
+            content + supervision_of(replace(config, guide=(), covariates=()), dataset).encode()
+        ).hexdigest()
     if config.entry.batches == "items":
         return ""
     if pairs := config.method_options.get("pairs"):
@@ -77,7 +84,11 @@ def inherited(given: dict[str, Any]) -> dict[str, Any]:
     run = open_run(init[0] if isinstance(init, list) else init)
     config, stored = run.config, run.config.to_dict()
     for name in STRUCTURE:
-        if str(given.get(name, stored[name])) not in (str(stored[name]), str([stored[name]])):
+        if (
+            name in given
+            and given[name] != [stored[name]]
+            and train_options()[name].parse(name, given[name]) != getattr(config, name)
+        ):
             raise DisvaeError(f"--init takes the weights of {run.name}, so {flag(name)} must stay {stored[name]}.")
     dropped = {
         "init",
@@ -102,9 +113,7 @@ def starting_run(config: Config) -> Run | None:
 
 def training_data(config: Config, earlier: Run | None, array: np.ndarray | None, progress: Progress) -> Dataset:
     """In the form that the weights of an earlier run expect, if there is one."""
-    dataset = load_items(
-        config, config.features, earlier.preprocessing if earlier else None, array, progress, config.holdout
-    )
+    dataset = load_items(config, config, earlier.preprocessing if earlier else None, array, progress, config.holdout)
     if earlier and dataset.foreign and dataset.fingerprint != earlier.fingerprint:
         raise DisvaeError(f"{dataset.source} is not in the units of {earlier.name}: {dataset.foreign}. Convert it.")
     return dataset

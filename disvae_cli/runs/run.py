@@ -1,5 +1,6 @@
 """A saved run, opened without torch."""
 
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,6 +71,19 @@ class Run(Checkpoint):
     def collapse_advice(self) -> str:
         return NO_STRUCTURE if self.config.likelihood in recipes.TABLE_LIKELIHOODS else COLLAPSE_ADVICE
 
+    def unseen_labels(self, dataset: "Dataset") -> np.ndarray:
+        """Which items did not guide it."""
+        unseen = np.ones(len(dataset), bool)
+        if dataset.fingerprint == self.fingerprint:
+            unseen[self.arrays.get("guide", {}).get("seen", [])] = False
+        return unseen
+
+    @property
+    def validation(self) -> dict[str, float]:
+        """For each guided label, the cross-validated accuracy or r squared of what it was taught."""
+        scores = self.arrays.get("objective", {}).get("added.guide.validation", np.zeros(0)).tolist()
+        return {name: score for name, score in zip(self.config.guide, scores, strict=False) if math.isfinite(score)}
+
     def held_out(self, dataset: "Dataset") -> np.ndarray:
         """The rows that training never saw, if this is the run's own data."""
         return hold_out(len(dataset), self.config.holdout if dataset.fingerprint == self.fingerprint else 0)[1]
@@ -106,6 +120,8 @@ class Run(Checkpoint):
             "terms": facts.terms,
             "holdout": {name: float(curve[-1]) for name, curve in self.holdout.items() if name != "step"} or None,
             "active_latents": int(self.sample.active().sum()),
+            "told": self.config.told,
+            "cross_validated": self.validation,
             "latents": [{"name": one.name, "kind": one.kind, "period": one.period} for one in self.latents],
             "kl_per_latent": None if kl is None else kl.tolist(),
             "versions": facts.versions,
@@ -123,9 +139,7 @@ class Run(Checkpoint):
         if own and self.config.data == IN_MEMORY:
             raise DisvaeError("This run was trained on an array from Python, which it does not hold. Give --data.")
         inherited = {name: getattr(self.config, name) for name in DATA_OPTIONS} if own else {}
-        dataset = load_items(
-            DataOptions(**inherited | given), self.config.features, self.preprocessing, array, progress
-        )
+        dataset = load_items(DataOptions(**inherited | given), self.config, self.preprocessing, array, progress)
         if dataset.foreign and dataset.fingerprint != self.fingerprint and not allowed:
             raise DisvaeError(
                 f"{dataset.source} is not in the units that {self.name} was trained on: {dataset.foreign}. "

@@ -55,6 +55,11 @@ class Scoring:
         labelled = np.zeros(source.count, bool)
         if source.factors:
             self.factors, labelled = usable_labels(source.factors, request.exclude_factors, self.note)
+            if source.model and not (unseen := source.model.run.unseen_labels(source.model.dataset)).all():
+                self.note(
+                    f"The {np.sum(~unseen):,} items whose labels guided this run are not scored against the factors."
+                )
+                labelled &= unseen
         elif any(metric.needs_labels for metric in self.metrics.values()):
             self.note(LABELS_ADVICE)
         self.seeds = range(request.seed, request.seed + request.repeats)
@@ -247,7 +252,7 @@ class _Fit:
         return self.inference.features(self.items, rows[random_rows(len(rows), self.room, self.seed)])
 
     def predicted(self, count: int) -> np.ndarray:
-        return self.inference.predicted(self.codes[:count])
+        return self.inference.predicted(self.codes[:count], self.items, self.rows[:count])
 
     def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray:
         return self.inference.log_likelihood(self.items, self.rows[among], samples, self.seed, self.progress)

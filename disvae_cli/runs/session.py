@@ -20,6 +20,7 @@ from disvae_cli.data.rows import hold_out
 from disvae_cli.files.names import CHECKPOINT
 from disvae_cli.records.checkpoint import Facts
 from disvae_cli.records.codes import ACTIVE_KL
+from disvae_cli.records.latents import Latent
 from disvae_cli.records.preprocessing import Preprocessing
 from disvae_cli.runs.outputs import Inputs
 from disvae_cli.runs.resolution import resolved, starting_run, supervision_of, training_data
@@ -103,7 +104,11 @@ def train_session(
         if previous is not None:
             facts = replace(facts, seconds=previous.facts.seconds, aligned_afterwards=previous.facts.aligned_afterwards)
             facts = replace(facts, weights_id=previous.facts.weights_id * (previous.step == config.steps))
-        run = _train(trainer, Run(path, config, dataset.preprocessing, facts, (), {}), progress if leads else None)
+        run = _train(
+            trainer,
+            Run(path, config, dataset.preprocessing, facts, previous.latents if previous else (), {}),
+            progress if leads else None,
+        )
     if run.step < config.steps:
         raise Interrupted(run)
     if leads and not run.sample.active().any():
@@ -154,6 +159,10 @@ def _status(trainer: Trainer, speed: float) -> Status:
     )
 
 
+def _with_names(latents: tuple[Latent, ...], earlier: tuple[Latent, ...]) -> tuple[Latent, ...]:
+    return tuple(replace(one, name=old.name) for one, old in zip(latents, earlier or latents, strict=True))
+
+
 def _snapshot(trainer: Trainer, blank: Run, seconds: float) -> Run:
     rows = trainer.sample_rows
     codes, terms = trainer.encode(rows), trainer.measure(rows)
@@ -162,10 +171,12 @@ def _snapshot(trainer: Trainer, blank: Run, seconds: float) -> Run:
     sample = {"rows": rows, "mean": codes.mean} | ({} if codes.logvar is None else {"logvar": codes.logvar})
     arrays = {group: as_arrays(tensors) for group, tensors in trainer.tensors().items()}
     arrays |= {"history": trainer.history.arrays(), "holdout": trainer.holdout, "sample": sample}
+    if trainer.guiding:
+        arrays["guide"] = {"seen": trainer.guiding.seen}
     # Batches and noise follow from these two numbers alone.
     arrays["random"] = {"seed_and_step": np.array([trainer.config.seed, trainer.step])}
     facts = replace(blank.facts, step=trainer.step, seconds=blank.facts.seconds + seconds, terms=terms)
-    return replace(blank, facts=facts, latents=codes.latents, arrays=arrays)
+    return replace(blank, facts=facts, latents=_with_names(codes.latents, blank.latents), arrays=arrays)
 
 
 def _check_continuation(previous: Run, config: Config, dataset: Dataset, supervision: str, runtime: Runtime) -> None:

@@ -35,4 +35,5 @@ def load_model(run: Checkpoint) -> Model:
         spec = Spec(config, form, run.latents[0].family, run.facts.items)
         model = build_objective(config, form, spec.items).model if run.facts.own_model else Model(spec)
     load_tensors(run, "model", model.state_dict())
+    model.label_scales = tuple(latent.scale for latent in run.latents if latent.scale)
     return model

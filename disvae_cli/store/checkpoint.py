@@ -90,7 +90,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def _checked(path: Path, header: dict[str, Any], arrays: dict[str, Arrays]) -> Checkpoint:
     config = replace(Config.from_stored(header["config"]), automatic=frozenset(header["automatic"]))
     form, facts = Preprocessing.from_json(header["preprocessing"]), Facts(**header["facts"])
-    latents = tuple(Latent(**latent) for latent in header["latents"])
+    latents = tuple(Latent.from_json(latent) for latent in header["latents"])
     facts.check()
     recipes.check_size(config, form.shape)
     if any(getattr(config, name) is None for name in (*recipes.FAST, "likelihood")):

@@ -131,13 +131,21 @@ def _from_arrays(path: Path, arrays: dict[str, StoredArray], options: DataOption
     about = codes.attributes()
     kinds = as_texts(np.array(about.get("kinds", about.get("kind", "gaussian"))))
     encoded = checked_codes(_read(codes), path, per_item(logvar) if (logvar := find(_LOGVAR_NAMES)) else None, kinds)
-    ids = find(["ids"])
+    encoded, ids = _named(encoded, as_texts(np.array(about.get("names", [])))), find(["ids"])
     names = as_texts(per_item(ids)) if ids and len(ids.shape) == 1 else list(map(str, range(len(encoded.mean))))
     if options.factors or not (labels := find(_FACTOR_NAMES)):
         return Latents(encoded, names, None)
     listed = find(["factor_names", "names"])
     attributes = {**({"names": as_texts(_read(listed))} if listed else {}), **labels.attributes()}
     return Latents(encoded, names, _chosen_factors(_stored_factors(path, per_item(labels), attributes), options))
+
+
+def _named(encoded: Encoded, names: Sequence[str]) -> Encoded:
+    if len(names) != len(encoded.latents):
+        return encoded
+    return replace(
+        encoded, latents=tuple(replace(one, name=name) for one, name in zip(encoded.latents, names, strict=True))
+    )
 
 
 def _read(array: StoredArray) -> np.ndarray:
@@ -179,6 +187,8 @@ def _from_sheet(sheet: Sheet, options: DataOptions) -> Latents:
     labels = own(options.factor_columns)
     rest = [name for name in sheet.names if name not in {*named_id, *found_id, *labels, *own(options.ignore_columns)}]
     logvars, codes = _numbered(rest, _LOGVAR_NAMES), _numbered(rest, _CODE_COLUMNS)
+    if (count := len(logvars or _numbered(rest, ["kind"]))) > len(codes) and sheet.names[0] == "id":
+        codes = list(sheet.names[1 : 1 + count])  # disvae's own file, with latents that have names
     if not codes:
         codes = [name for name in rest if name not in logvars and sheet.numbers(name) is not None]
         if not codes:
@@ -190,11 +200,14 @@ def _from_sheet(sheet: Sheet, options: DataOptions) -> Latents:
             )
     kinds = {at: sheet.text(f"kind{at}")[0] for at in range(len(codes)) if f"kind{at}" in rest}
     kinds = {at: kind for at, kind in kinds.items() if kind in PERIODS}
-    about = [f"{part}{at}" for at in kinds for part in ("kind", "period")]
+    about = [f"{part}{at}" for at in kinds for part in ("kind", "period")] + [f"predicted_{name}" for name in codes]
     labels = labels or [name for name in rest if name not in {*codes, *logvars, *about}]
     logvar = _matrix(sheet, logvars) if logvars else None
     encoded = checked_codes(
         _matrix(sheet, codes), sheet.path, logvar, [kinds.get(at, "gaussian") for at in range(len(codes))]
+    )
+    encoded = _named(
+        encoded, [f"z{at}" for at in range(len(codes))] if _numbered(codes, _CODE_COLUMNS) == codes else codes
     )
     ids = sheet.text((found_id + named_id)[-1]) if found_id or named_id else list(map(str, range(len(sheet))))
     return Latents(encoded, ids, factors_from_sheet(sheet, labels) if labels and not options.factors else None)

@@ -1,5 +1,6 @@
 """Writes latents files, as HDF5 or CSV. `data/latents.py` reads them."""
 
+import json
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,7 @@ from disvae_cli.files.hdf5 import open_hdf5
 from disvae_cli.files.hdf5_output import write_rows
 from disvae_cli.records.codes import Latents
 from disvae_cli.records.factors import Factor
+from disvae_cli.records.latents import LabelScale
 from disvae_cli.store.tables import Column, number_columns, text_cells, write_csv
 
 FORMAT, VERSION = "disvae-latents", 1
@@ -38,6 +40,10 @@ def write_latents(path: Path, count: int, blocks: Iterator[Latents], identity: M
             "kinds": [latent.kind for latent in first.encoded.latents],
             "periods": [latent.period or 0.0 for latent in first.encoded.latents],
         },
+        "predicted": {
+            "names": [one.name for one, _ in _predicted(first)],
+            "levels": json.dumps([one.classes for one, _ in _predicted(first)]),
+        },
         "factors": first.factors.attributes() if first.factors else {},
     }
     write_rows(path, count, map(_datasets, blocks), attributes)
@@ -50,17 +56,39 @@ def weights_of(path: Path) -> str | None:
     return None
 
 
+def _predicted(block: Latents) -> list[tuple[LabelScale, np.ndarray]]:
+    """Each guided label, in its own units or as a class's place."""
+    return [
+        (one.scale, one.scale.values(codes))
+        for one, codes in zip(block.encoded.latents, block.encoded.mean.T, strict=True)
+        if one.scale
+    ]
+
+
 def _datasets(block: Latents) -> dict[str, Any]:
+    predicted = [values for _, values in _predicted(block)]
     factors = block.factors.values if block.factors else None
-    return {"mean": block.encoded.mean, "logvar": block.encoded.logvar, "ids": list(block.ids), "factors": factors}
+    return {
+        "mean": block.encoded.mean,
+        "logvar": block.encoded.logvar,
+        "ids": list(block.ids),
+        "factors": factors,
+        "predicted": np.stack(predicted, 1) if predicted else None,
+    }
 
 
 def _header(block: Latents) -> list[str]:
-    prefixes = ["z"] if block.encoded.logvar is None else ["z", "logvar"]
-    codes = [f"{prefix}{latent}" for prefix in prefixes for latent in range(block.encoded.mean.shape[1])]
+    names = [latent.name for latent in block.encoded.latents]
+    codes = names + [f"logvar{index}" for index in range(len(names)) if block.encoded.logvar is not None]
     factors = block.factors.names if block.factors else ()
-    labels = (f"factor_{name}" if _RESERVED.fullmatch(name) else name for name in factors)
-    return ["id", *codes, *labels, *_descriptions(block)]
+    labels = (f"factor_{name}" if _RESERVED.fullmatch(name) or name in names else name for name in factors)
+    return [
+        "id",
+        *codes,
+        *labels,
+        *(f"predicted_{one.name}" for one in block.encoded.latents if one.scale),
+        *_descriptions(block),
+    ]
 
 
 def _descriptions(block: Latents) -> dict[str, str]:
@@ -80,6 +108,10 @@ def _columns(block: Latents) -> list[Column]:
         columns += number_columns(block.encoded.logvar)
     if block.factors:
         columns += map(_labels, block.factors.columns, block.factors.values.T)
+    for one, values in _predicted(block):
+        columns.append(
+            text_cells(one.classes[int(value)] for value in values) if one.classes else map("{:.6g}".format, values)
+        )
     return columns + [[cell] * len(block.ids) for cell in _descriptions(block).values()]
 
 

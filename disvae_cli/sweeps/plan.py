@@ -56,7 +56,10 @@ def check_settings(grid: Grid, reading: Progress) -> list[Checked]:
     by_data: dict[str, list[Point]] = {}
     for point in points:
         by_data.setdefault(
-            repr([getattr(point.config, name) for name in (*DATA_OPTIONS, "holdout", "features")]), []
+            repr(
+                [getattr(point.config, name) for name in (*DATA_OPTIONS, "holdout", "features", "covariates", "guide")]
+            ),
+            [],
         ).append(point)
     checked: dict[str, Checked] = {}
     init = starting_run(points[0].config)

@@ -12,6 +12,7 @@ from disvae_cli.training.runtime import Runtime
 
 def align_model(model: Model, codes: Encoded, runtime: Runtime, may_cut: bool, sweeps: int) -> None:
     """Rotate the axes, then cut any rings. Latents that hardly vary, or already polar, stay as they are."""
+    codes = codes.only(~codes.poses)
     assert codes.logvar is not None
     # Codes that are not finite are left to the next update, which reports the divergence.
     if np.isfinite(codes.mean).all() and codes.logvar.max() < 80:

@@ -36,10 +36,10 @@ class Feed:
         items = self.runtime.tensor(self.dataset.items[np.ravel(rows)])
         return items.view(*rows.shape, *items.shape[1:])
 
-    def batch(self, draw: Mapping[str, Any]) -> Batch:
-        """A draw, with items in place of its rows."""
-        named = {name: self.runtime.tensor(part) for name, part in draw.items() if name != "rows"}
-        return Batch(named, x=self.items(draw["rows"]))
+    def batch(self, draw: Mapping[str, np.ndarray]) -> Batch:
+        return self._with_items(
+            {name: self.runtime.tensor(part) for name, part in self._with_extras(draw).items()}, draw
+        )
 
     def begin(self, step: int) -> Batch:
         """Seed the noise of the update numbered `step`, and return its batch."""
@@ -47,16 +47,40 @@ class Feed:
         if block != self._block:
             self._plan(block)
         self.runtime.seed(self._seeds[place])
-        return Batch({name: part[place] for name, part in self._named.items()}, x=self.items(self._rows[place]))
+        named = {name: part[place] for name, part in self._named.items()}
+        return self._with_items(
+            named, named if self._resident is not None else {name: part[place] for name, part in self._draw.items()}
+        )
+
+    def _with_extras(self, draw: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """A draw's "rows", or "PREFIXrows", bring their items' named arrays with them."""
+        prefixes = [name.removesuffix("rows") for name in draw if name.endswith("rows")]
+        return {
+            **draw,
+            **{
+                prefix + name: part[draw[f"{prefix}rows"]]
+                for prefix in prefixes
+                for name, part in self.dataset.extras.items()
+            },
+        }
+
+    def _with_items(self, named: dict[str, Tensor], draw: Mapping[str, Any]) -> Batch:
+        return Batch(
+            named,
+            **{
+                name.removesuffix("rows") + "x": self.items(rows)
+                for name, rows in draw.items()
+                if name.endswith("rows")
+            },
+        )
 
     def _plan(self, block: int) -> None:
         rng, size = np.random.default_rng([self.config.seed, block, self.runtime.rank]), self.config.batch_size
-        draw = {
+        self._draw = {
             name: part.reshape(BLOCK, size, *part.shape[1:]) for name, part in self.sampler(rng, BLOCK * size).items()
         }
-        self._rows = draw.pop("rows") if self._resident is None else self.runtime.tensor(draw.pop("rows"))
-        draw |= controls(self.config, block * BLOCK + np.arange(BLOCK))
-        self._named = {name: self.runtime.tensor(part) for name, part in draw.items()}
+        named = self._with_extras(self._draw) | controls(self.config, block * BLOCK + np.arange(BLOCK))
+        self._named = {name: self.runtime.tensor(part) for name, part in named.items()}
         self._block, self._seeds = block, rng.integers(1 << 62, size=BLOCK).tolist()
 
     def _worth_uploading(self) -> bool:

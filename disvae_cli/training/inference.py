@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
@@ -43,11 +42,11 @@ def batches(model: Model, count: int, progress: Progress = None) -> Iterator[sli
 def encode_rows(
     model: Model, fetch: Callable[[np.ndarray], Batch], rows: np.ndarray, progress: Progress = None
 ) -> Encoded:
-    mean = np.empty((len(rows), model.latent.size), np.float32)
+    mean = np.empty((len(rows), len(latents := model.describe())), np.float32)
     logvar = None if model.latent.kind == "quantised" else np.empty_like(mean)
     for part in batches(model, len(rows), progress):
-        posterior: Any = model.posterior(fetch(rows[part]))
-        mean[part] = posterior.code.cpu().numpy()
-        if logvar is not None:
-            logvar[part] = posterior.logvar.cpu().numpy()
-    return Encoded(mean, logvar, model.describe())
+        codes, spreads = model.codes(fetch(rows[part]))
+        mean[part] = codes.cpu().numpy()
+        if logvar is not None and spreads is not None:
+            logvar[part] = spreads.cpu().numpy()
+    return Encoded(mean, logvar, latents)

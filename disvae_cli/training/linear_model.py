@@ -56,19 +56,38 @@ def linear_model(features: Tensor, most: int, like_pca: bool) -> LinearModel:
     return LinearModel(centre, encoding.T, decoding, (rest[count] / values).clamp(1e-4, 0.7))
 
 
+def guided_linear_model(features: Tensor, labels: Tensor, most: int) -> LinearModel:
+    centre, count = features.nanmean(0).nan_to_num(), labels.shape[1]
+    centred, labels = (features - centre).nan_to_num(), labels - labels.mean(0)
+    effects = torch.linalg.solve(
+        labels.T @ labels + torch.eye(count, device=labels.device), labels.T @ centred
+    )  # K x F
+    kernel = centred @ centred.T + 0.1 * len(centred) * torch.eye(len(centred), device=labels.device)
+    guess = torch.linalg.solve(kernel, labels).T @ centred  # ridge regression, by the rows, which are few enough
+    rest = linear_model(centred - centred @ guess.T @ effects, most - count, like_pca=False)
+    encoding = torch.cat([guess, rest.encoding - rest.encoding @ effects.T @ guess])
+    return LinearModel(
+        centre,
+        encoding,
+        torch.cat([effects.T, rest.decoding], 1),
+        torch.cat([labels.new_full([count], 0.01), rest.noise]),
+    )
+
+
 @torch.no_grad()
 def make_linear(model: Model, linear: LinearModel, features: Tensor, bend: float) -> None:
     """`bend` scales what the branches add."""
     (count, width), size = linear.encoding.shape, model.latent.size
+    code = model.decoder.entry.in_features  # with the covariates
     head, decoder, widened, likelihood = model.head, model.decoder, model.encoder[0], model.likelihood
     assert isinstance(decoder, ResidualDecoder) and isinstance(widened, Widened) and isinstance(likelihood, Table)
-    for tensor in (head.weight[:, :width], head.bias, decoder.exit.weight[:, :size], decoder.entry.bias[:size]):
+    for tensor in (head.weight[:, :width], head.bias, decoder.exit.weight[:, :code], decoder.entry.bias[:code]):
         tensor.zero_()
     head.weight[:, width:] *= bend
     head.weight[:count, :width], head.bias[:count] = linear.encoding / widened.gain, -linear.encoding @ linear.centre
     head.bias[size : size + count] = linear.noise.log()
-    decoder.entry.weight[:size] = torch.eye(size)
-    decoder.exit.weight[:, size:] *= bend
+    decoder.entry.weight[:code] = torch.eye(code)
+    decoder.exit.weight[:, code:] *= bend
     decoder.exit.weight[:, :count], decoder.exit.bias[:] = linear.decoding, linear.centre
     if isinstance(model.latent, Shaped):
         fresh = Shaped(size)
@@ -89,7 +108,7 @@ def _errors(linear: LinearModel, features: Tensor) -> Tensor:
 @torch.no_grad()
 def beats(model: Model, linear: LinearModel, unseen: Batch) -> bool:
     features = model.likelihood.features(unseen.x, torch.float32)
-    own = (model.predicted(model.posterior(unseen).code) - features).square()
+    own = (model.predicted(model.posterior(unseen).code, unseen) - features).square()
     gains = (_errors(linear, features) - own).nansum(1)
     return len(gains) > 1 and bool(gains.mean() > CONFIDENCE * gains.std() / len(gains) ** 0.5)
 
@@ -107,7 +126,7 @@ def latent_gains(model: Model, unseen: Batch, counts: bool) -> Tensor:
     def cost(z: Tensor) -> Tensor:
         if counts:
             return model.reconstruction(z, unseen).mean()
-        return 0.5 * ((model.predicted(z) - features).square().nanmean(0) + LAST_NOISE).log().nansum()
+        return 0.5 * ((model.predicted(z, unseen) - features).square().nanmean(0) + LAST_NOISE).log().nansum()
 
     without = [cost(torch.where(one, middle, z)) for one in torch.eye(len(middle), device=z.device) > 0]
     return torch.stack(without) - cost(z) - posterior.kl().mean(0)

@@ -1,6 +1,7 @@
 """Which items make up each batch. A sampler keeps no state, so that a resumed run draws what an unbroken one would."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations, islice
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.training import Config
 from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.told import guide_labels
 from disvae_cli.records.factors import Factors
 
 MOST_GROUPINGS, CONTINUOUS_BINS = 20, 10
@@ -23,6 +25,10 @@ Sampler = Callable[[np.random.Generator, int], Draw]
 def make_sampler(config: Config, dataset: Dataset, rows: np.ndarray) -> Sampler:
     """Only the methods that are defined by their labels get to see them."""
     options = config.method_options
+    if config.guide and config.recipe == "paper":
+        labelled = np.flatnonzero(~np.isnan(guide_labels(config, dataset)[1]).all(1))
+        plain = make_sampler(replace(config, guide=()), dataset, rows)
+        return lambda rng, count: plain(rng, count) | {"labelled_rows": rng.choice(labelled, count)}
     if config.entry.batches == "items":
         return _uniform(rows)
     if config.entry.batches == "shifts":

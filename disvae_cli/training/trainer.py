@@ -7,33 +7,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from disvae_cli.config.errors import JobError, notes
+from disvae_cli.config.errors import JobError
 from disvae_cli.config.training import Config
 from disvae_cli.core.batch import Batch
 from disvae_cli.core.objective import build_objective
-from disvae_cli.core.shaped import Shaped
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.rows import random_rows
 from disvae_cli.records.checkpoint import Arrays
 from disvae_cli.records.codes import Encoded
 from disvae_cli.training.aligning import align_model
 from disvae_cli.training.feed import Feed
+from disvae_cli.training.guiding import Guiding
 from disvae_cli.training.history import History, by_name
 from disvae_cli.training.inference import encode_rows, evaluating
-from disvae_cli.training.linear_model import beats, latent_gains, linear_model, make_linear
 from disvae_cli.training.optimiser import Optimiser
 from disvae_cli.training.runtime import Runtime
 from disvae_cli.training.samplers import make_sampler, plain_draw
 from disvae_cli.training.schedule import alignment_steps, cuts_rings
 from disvae_cli.training.step import make_step
+from disvae_cli.training.table_steps import TableSteps, unseen_rows
 
 # How many items stand for the data when aligning and reporting: fewer of them if they are large.
 SAMPLE_ITEMS, SAMPLE_VALUES, FEWEST_SAMPLE_ITEMS = 2048, 1 << 25, 256
 HOLDOUT_POINTS, COLLAPSED_KL = 20, 0.05
-FEWEST_TO_PRUNE, LEAST_GAIN = 30, 0.1
-# The table recipe: the rows that it keeps for its last check, the cells behind its linear models, and the decay of its
-# branches times the number of rows.
-UNSEEN_EVERY, MOST_UNSEEN, LINEAR_VALUES, BRANCH_DECAY = 10, 300, 1 << 22, 200
+BRANCH_DECAY = 200  # over the number of rows: that of the residual networks' branches
 
 
 class Trainer:
@@ -44,10 +40,9 @@ class Trainer:
         shape = dataset.preprocessing.shape
         self._sample_size = max(FEWEST_SAMPLE_ITEMS, min(SAMPLE_ITEMS, SAMPLE_VALUES // math.prod(shape)))
         self.sample_rows, self._held = self._sample(rows), self._sample(held)
-        self._rows, self._unseen, self._is_residual = rows, rows[:0], config.arch == "residual"
-        if self._is_residual:  # which is checked against PCA at its end
-            self._unseen = rows[random_rows(len(rows), min(MOST_UNSEEN, len(rows) // UNSEEN_EVERY), seed=1)]
-        self._feed = Feed(config, dataset, make_sampler(config, dataset, np.setdiff1d(rows, self._unseen)), runtime)
+        self._rows, is_residual = rows, config.arch == "residual"
+        sampler = make_sampler(config, dataset, np.setdiff1d(rows, unseen_rows(rows)) if is_residual else rows)
+        self._feed = Feed(config, dataset, sampler, runtime)
         self.objective = build_objective(config, dataset.preprocessing, len(rows))
         self.model = self.objective.model
         runtime.place(self.objective, self.model)
@@ -55,9 +50,14 @@ class Trainer:
             self.model.start_from_mean(self._feed.items(self.sample_rows))
         elif config.recipe == "fast":
             self.model.start_from_mean(self._feed.items(self.sample_rows[:FEWEST_SAMPLE_ITEMS]))
-        if self._is_residual:
-            features = self._features(np.setdiff1d(rows, self._unseen))
-            make_linear(self.model, linear_model(features, config.latents, like_pca=False), features, bend=0.1)
+        self._table = (
+            TableSteps(config, self.model, self._feed, rows, lambda: self.encode(self.sample_rows))
+            if is_residual
+            else None
+        )
+        if self._table:
+            self._table.start()
+        self.guiding = Guiding(config, dataset, self.objective, self._feed) if config.guide else None
         self.optimiser = Optimiser(self.objective, config.optimiser == "muon", BRANCH_DECAY / len(rows))
         self.history = History(config.steps, {})
         self.holdout: dict[str, np.ndarray] = {}
@@ -80,6 +80,8 @@ class Trainer:
         read_every = 50 if runtime.device.type != "cpu" else 10 if runtime.world_size > 1 else 1
         unread: list[Tensor] = []
         while self.step < config.steps:
+            if self.guiding and self.guiding.is_due(self.step):
+                self._start_guiding(self.guiding)
             unread.append(update(self._feed.begin(self.step)))
             self.step += 1
             save = self.step % config.checkpoint_every == 0 or self.step == config.steps
@@ -90,8 +92,8 @@ class Trainer:
             unread = []
             if self.step in align_at:
                 self._align()
-            if self._is_residual and self.step == config.steps:
-                self._settle()
+            if self._table and self.step == config.steps:
+                self._table.finish()
             elif config.alignments and self.step == config.steps:
                 self._silence_collapsed()
             if measure:
@@ -116,7 +118,10 @@ class Trainer:
         rows = np.resize(rows, max(len(rows), self.config.entry.smallest_batch))
         with evaluating(self.objective):
             for part in np.array_split(rows, max(1, len(rows) // self.config.batch_size)):
-                batch = self._feed.batch(plain_draw(self.config, self._feed.dataset.factors, part))
+                draw = plain_draw(self.config, self._feed.dataset.factors, part)
+                batch = self._feed.batch(
+                    draw | ({"labelled_rows": np.resize(self.guiding.seen, len(part))} if self.guiding else {})
+                )
                 total += self.objective(Batch(batch, progress=one, warmth=one))[1] * (len(part) / len(rows))
         named = by_name(self.objective.logged, torch.as_tensor(total).cpu().numpy())
         return {name: float(value) for name, value in named.items() if not value.ndim}
@@ -139,46 +144,24 @@ class Trainer:
     def _diverged(self, step: int, cause: str) -> JobError:
         return JobError(f"Training diverged at step {step:,}: {cause}. Try a lower --lr than {self.config.lr:g}.")
 
-    def _features(self, rows: np.ndarray) -> Tensor:
-        some = rows[random_rows(len(rows), max(self._sample_size, LINEAR_VALUES // self.model.shape[0]), seed=0)]
-        return self.model.likelihood.features(self._feed.items(some), torch.float32)
-
-    def _settle(self) -> None:
-        """Keep the bent model only if it beats PCA with as many components. A small table seldom supports more."""
-        count, seen = int(self._drop_inactive().sum()), self._features(np.setdiff1d(self._rows, self._unseen))
-        if self.config.likelihood == "counts" or self.config.init or not len(self._unseen):
-            return
-        with evaluating(self.model):
-            if beats(self.model, linear_model(seen, count, like_pca=True), self._feed.batch({"rows": self._unseen})):
-                return
-        features = self._features(self._rows)
-        make_linear(self.model, linear_model(features, count, like_pca=True), features, bend=0)
-        align_model(self.model, self.encode(self.sample_rows), self.runtime, may_cut=False, sweeps=10)
-        if count:
-            notes.info("A bent model did no better on rows that it had not seen, so this one is linear: PCA, aligned.")
+    def _start_guiding(self, guiding: Guiding) -> None:
+        self.runtime.seed(self.config.seed)
+        guiding.label_all()
+        if self._table:
+            self._table.start(guiding.term.targets)
+        else:
+            self.model.restart_latents()
+        self.runtime.copy_from_first(self.objective)
 
     def _silence_collapsed(self) -> None:
         """A collapsed latent's mean still wiggles with the input, which looks like information and is of no use."""
         codes = self.encode(self.sample_rows)
         for index in np.flatnonzero(codes.kl() < COLLAPSED_KL) if codes.active().any() else ():  # type: ignore[operator]
-            if codes.latents[index].kind != "angle":
+            if codes.latents[index].kind in ("gaussian", "radius"):
                 self.model.drop(int(index))
 
-    def _drop_inactive(self) -> np.ndarray:
-        active = self.encode(self.sample_rows).active()
-        if len(self._unseen) >= FEWEST_TO_PRUNE:
-            with evaluating(self.model):
-                unseen = self._feed.batch({"rows": self._unseen})
-                gains = latent_gains(self.model, unseen, self.config.likelihood == "counts").cpu().numpy()
-            active &= gains > LEAST_GAIN
-        if isinstance(self.model.latent, Shaped):
-            self.model.latent.used *= self.runtime.tensor(
-                active | ~np.array([one.turnable for one in self.model.describe()])
-            )
-        return active
-
     def _align(self) -> None:
-        if self._is_residual and self.step >= self.config.warm_up * self.config.steps:
-            self._drop_inactive()
+        if self._table and self.step >= self.config.warm_up * self.config.steps:
+            self._table.prune()
         codes = self.encode(self._sample(self._rows, self.step))
-        align_model(self.model, codes, self.runtime, cuts_rings(self.config, self.step), 5 if self._is_residual else 1)
+        align_model(self.model, codes, self.runtime, cuts_rings(self.config, self.step), 5 if self._table else 1)

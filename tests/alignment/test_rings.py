@@ -88,7 +88,9 @@ NO_RINGS = {
     "heavy tails": lambda rng: rng.normal(size=(2000, 2)) / np.sqrt(rng.chisquare(4, (2000, 1))),
     "arc": lambda rng: np.abs(ring(rng)[0]),
     "core and clusters": lambda rng: _clusters(rng, [(0, 0), (0, 0), *_polygon(4)], 0.08),
-    **{f"{n} clusters": lambda rng, n=n: _clusters(rng, _polygon(n), 0.08) for n in (2, 3, 4, 5)},
+    "2 clusters": lambda rng: _clusters(rng, _polygon(2), 0.08),
+    "two binary factors": lambda rng: _clusters(rng, [(x, y) for x in (0, 1) for y in (0, 1)], 0.04),
+    "a grid of two factors": lambda rng: _clusters(rng, [(x, y) for x in (0, 1, 2) for y in (0, 1)], 0.04),
 }
 RINGS = {
     "ten hues": lambda rng: _clusters(rng, _polygon(10), 0.05),
@@ -103,6 +105,12 @@ RINGS = {
 def test_only_what_goes_round_a_hole_or_a_core_is_a_ring(shape, seed):
     points = (NO_RINGS | RINGS)[shape](np.random.default_rng(seed))
     assert len(find_rings(points / points.std(0), np.zeros(2))) == (shape in RINGS)
+
+
+@pytest.mark.parametrize("count", [3, 5, 6])
+def test_clusters_of_one_factor_are_merged(count):
+    points = _clusters(np.random.default_rng(count), _polygon(count), 0.05)
+    assert [ring.clusters for ring in find_rings(points / points.std(0), np.zeros(2))] == [count]
 
 
 def test_a_longer_run_gains_the_recipes_alignment_and_tells_every_file_of_its_cut(disvae):

@@ -192,7 +192,7 @@ def test_a_run_is_never_replaced_unasked(files, disvae):
 
 def test_resume_checks_options_and_data_but_lets_both_move(files, disvae, tmp_path):
     shutil.copy(files["unlabelled"]["data"], "data.npy")
-    disvae("train", "--steps", 4, "--data", "data.npy", "--out", "run")
+    disvae("train", "--steps", 4, "--data", "data.npy", "--beta", 4, "--out", "run")
     assert "--beta 4.0" in disvae("train", "--resume", "run", "--beta", 2, status=2).err
     assert "--method beta-vae" in disvae("train", "--resume", "run", "--method", "vae", status=2).err
     assert "at least" in disvae("train", "--resume", "run", "--steps", 2, status=2).err

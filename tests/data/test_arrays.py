@@ -222,7 +222,10 @@ def test_any_array_gives_data_or_a_clear_error(array):
     except DisvaeError as error:
         assert "array" in str(error)
     else:
-        assert dataset.items.shape == (len(array), *dataset.preprocessing.shape) and np.isfinite(dataset.items).all()
+        assert dataset.items.shape == (len(array), *dataset.preprocessing.shape)
+        is_missing = np.isnan(dataset.items)
+        assert np.isfinite(dataset.items[~is_missing]).all()
+        assert not is_missing.any() or (dataset.preprocessing.is_table and np.isnan(array.astype(float)).any())
 
 
 def test_a_large_cache_gives_the_same_items_as_a_small_one(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """The tables that describe a run, after `train` and for `info`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.table import Table
@@ -14,9 +15,11 @@ BAR_WIDTH = 30
 _ROLES = {"angle": "  a ring's angle: its ends meet", "radius": "  a ring's radius"}
 
 
-def show(run: "Run") -> None:
+def show(run: "Run", verdict: Sequence[str] = ()) -> None:
     config, facts, summary = run.config, run.facts, run.summary()
     display.result(f"{summary['run']}: {run.title}", "bold")
+    for line in verdict:
+        display.result(line)
     about = display.table("", "")
     unfinished = "" if summary["finished"] else f" of {config.steps:,} (unfinished)"
     processes = f" x {facts.world_size} processes" if facts.world_size > 1 else ""
@@ -31,6 +34,8 @@ def show(run: "Run") -> None:
         "time": f"{facts.seconds:.1f} s on {facts.device} {facts.precision}, "
         f"{summary['steps_per_second']:.0f} steps a second",
     }
+    if run.validation:
+        rows["guide"] = "cross-validated: " + ", ".join(f"{name} {score:.2f}" for name, score in run.validation.items())
     for name, text in rows.items():
         about.add_row(name, display.plain(text))
     display.out.print(about, *([_terms(facts.terms, summary["holdout"])] if facts.terms else []), _latents(run))
@@ -54,7 +59,15 @@ def _latents(run: "Run") -> Table:
     table = display.table("Latent", ">variance" if kl is None else ">KL", "")
     block = "#" if display.out.options.ascii_only else "\N{FULL BLOCK}"
     for latent in sample.order():
-        bar = block * max(1, round(BAR_WIDTH * sizes[latent] / sizes.max())) if active[latent] else "inactive"
+        bar = (
+            block * max(1, round(BAR_WIDTH * sizes[latent] / max(sizes.max(), 1e-9))) if active[latent] else "inactive"
+        )
         bar += _ROLES.get(sample.latents[latent].kind, "")
-        table.add_row(f"z{latent}", f"{sizes[latent]:.2f}", bar, style=None if active[latent] else "dim")
+        bar = "pose" if sample.latents[latent].is_pose else bar
+        table.add_row(
+            display.plain(sample.latents[latent].name),
+            f"{sizes[latent]:.2f}",
+            bar,
+            style=None if active[latent] else "dim",
+        )
     return table

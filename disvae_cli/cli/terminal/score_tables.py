@@ -1,5 +1,6 @@
 """An evaluation in the terminal."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
@@ -25,9 +26,11 @@ _HEAT = [
 ]
 
 
-def show_evaluation(evaluation: "Evaluation") -> None:
+def show_evaluation(evaluation: "Evaluation", verdict: Sequence[str]) -> None:
     result(evaluation.title, "bold")
     result(_rows_used(evaluation), "dim")
+    for line in verdict:
+        result(line)
     if evaluation.scores:
         _show_scores(evaluation)
     if evaluation.information is not None:
@@ -90,7 +93,16 @@ def _show_heat_map(evaluation: "Evaluation") -> None:
         label.truncate(width, overflow="crop", pad=True)
         out.print(Text.assemble(" ", label, " ", *cells), soft_wrap=True)
 
-    line("", [*(Text(f"z{latent} ".rjust(_CELL_WIDTH)) for latent in latents), Text(" chance", "dim")])
+    line(
+        "",
+        [
+            *(
+                Text(f"{plain(evaluation.name_of(latent))[: _CELL_WIDTH - 1]} ".rjust(_CELL_WIDTH))
+                for latent in latents
+            ),
+            Text(" chance", "dim"),
+        ],
+    )
     for name, shares, chance in zip(names, evaluation.information[:, latents], evaluation.chance, strict=True):
         line(name, [*(_cell(share, share > chance) for share in shares), Text(f"{100 * chance:7.0f}", "dim")])
     if "kl" in evaluation.per_latent:
@@ -107,7 +119,10 @@ def _show_latents(evaluation: "Evaluation") -> None:
     for latent in (-kl).argsort():
         variance = f"{evaluation.per_latent['variance'][latent]:.3f}"
         latents.add_row(
-            f"z{latent}", f"{kl[latent]:z.2f}", variance, style=None if evaluation.active[latent] else "dim"
+            plain(evaluation.name_of(latent)),
+            f"{kl[latent]:z.2f}",
+            variance,
+            style=None if evaluation.active[latent] else "dim",
         )
     out.print(latents)
 

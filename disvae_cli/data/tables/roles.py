@@ -30,7 +30,7 @@ class Roles:
     rest: DataOptions  # with only those column names that are left for a label file
 
 
-def assign_roles(sheet: Sheet, options: DataOptions, trained: Preprocessing | None) -> Roles:
+def assign_roles(sheet: Sheet, options: DataOptions, trained: Preprocessing | None, told: Sequence[str]) -> Roles:
     """The user's word comes first, then a column's role in training, and then what it looks like."""
     own = {name.casefold(): name for name in sheet.names} | {name: name for name in sheet.names}
     before = trained or Preprocessing(())
@@ -57,12 +57,13 @@ def assign_roles(sheet: Sheet, options: DataOptions, trained: Preprocessing | No
         for name in present(options.factor_columns or before.factor_columns)
         if name not in present(options.ignore_columns)
     ]
-    taken, stated = {*labels, *ignored}, set(sheet.stated_inputs() or ())
+    extra = [name for name in present(told) if name not in labels and name not in kept]
+    taken, stated = {*labels, *extra, *ignored}, set(sheet.stated_inputs() or ())
     open_names = [name for name in sheet.names if name not in taken and name not in kept and name not in stated]
     id_column = next(iter(present([options.id_column or before.id_column])), None) or _find_ids(sheet, open_names)
     free = [name for name in sheet.names if name not in taken and name != id_column]
     if trained and (named := _by_name(sheet, trained, present)):
-        return Roles(named, id_column, labels, ignored, rest)
+        return Roles(named, id_column, labels + extra, ignored, rest)
 
     is_input = {name: name in kept or name in stated or (not stated and _is_input(sheet, name)) for name in free}
     inputs, others = [name for name in free if is_input[name]], [name for name in free if not is_input[name]]
@@ -72,7 +73,7 @@ def assign_roles(sheet: Sheet, options: DataOptions, trained: Preprocessing | No
             raise DisvaeError(
                 f"{sheet.path} has {len(inputs)} columns, but the model was trained on {len(trained.columns)}."
             )
-        return Roles(inputs, id_column, labels, ignored, rest)
+        return Roles(inputs, id_column, labels + extra, ignored, rest)
     labels = labels or [name for name in others if _looks_like_labels(sheet, name)]
     if dropped := [name for name in others if name not in labels]:
         notes.warning(
@@ -81,7 +82,7 @@ def assign_roles(sheet: Sheet, options: DataOptions, trained: Preprocessing | No
         )
     if not inputs:
         raise DisvaeError(f"{sheet.path} has no column of numbers to learn from. It has {examples(sheet.names)}")
-    return Roles(inputs, id_column, labels, ignored + dropped, rest)
+    return Roles(inputs, id_column, labels + extra, ignored + dropped, rest)
 
 
 def _by_name(sheet: Sheet, trained: Preprocessing, present: Callable[[Iterable[str]], list[str]]) -> list[str] | None:

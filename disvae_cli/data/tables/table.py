@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,10 +41,15 @@ class SparseRows:
 
 
 def load_table(
-    source: str, sheet: Sheet, options: DataOptions, trained: Preprocessing | None, holdout: float
+    source: str,
+    sheet: Sheet,
+    options: DataOptions,
+    trained: Preprocessing | None,
+    holdout: float,
+    labels: Sequence[str] = (),
 ) -> tuple[Dataset, DataOptions]:
     """Also gives the options with only those column names that are left for a label file."""
-    roles, fitted = assign_roles(sheet, options, trained), hold_out(len(sheet), holdout)[0]
+    roles, fitted = assign_roles(sheet, options, trained, labels), hold_out(len(sheet), holdout)[0]
     classes = set() if trained else {sheet.require(name) for name in options.categorical}
     texts = (
         trained.texts

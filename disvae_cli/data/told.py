@@ -1,0 +1,127 @@
+"""What the user tells a model of its items: labels to guide it, and covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from disvae_cli.config.errors import DisvaeError, examples, suggestion
+from disvae_cli.config.training import Config
+from disvae_cli.data.dataset import Dataset, Items
+from disvae_cli.data.rows import hold_out, random_rows
+from disvae_cli.records.factors import MOST_WHOLE_LEVELS, Factors
+from disvae_cli.records.latents import LabelScale
+
+FEWEST_LABELS = 10
+MOST_CODED_CLASSES = 32  # whole numbers with at most this many values are classes, as batches and sites often are
+
+
+@dataclass(frozen=True)
+class WithExtras:
+    """Items that bring named arrays into each batch."""
+
+    items: Items
+    extras: dict[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        return self.items[rows]
+
+
+def _column(dataset: Dataset, name: str, option: str) -> int:
+    names = dataset.factors.names if dataset.factors else ()
+    if name not in names:
+        advice = suggestion(name, names) if names else "Give labels with --factors."
+        raise DisvaeError(f"{option}: {dataset.source} has no label '{name}'. {advice}")
+    return names.index(name)
+
+
+def _spelt(factors: Factors, k: int) -> np.ndarray:
+    """Each label as text, and "" where it is missing."""
+    levels, (values, places) = factors.columns[k].levels, np.unique(factors.values[:, k], return_inverse=True)
+    return np.array(["" if np.isnan(one) else levels[int(one)] if levels else f"{one:.12g}" for one in values])[places]
+
+
+def guide_labels(config: Config, dataset: Dataset) -> tuple[tuple[LabelScale, ...], np.ndarray]:
+    """Each label's scale, and N x K values in its own units, with NaN for those that training may not see."""
+    columns = [_column(dataset, name, "--guide") for name in config.guide]
+    factors, rows = cast(Factors, dataset.factors), hold_out(len(dataset), config.holdout)[0]
+    rows = rows[~np.isnan(factors.values[rows][:, columns]).all(1)]
+    rows = rows[random_rows(len(rows), config.guide_items, config.seed)]
+    scales, values = [], np.full((len(dataset), len(columns)), np.nan, np.float32)
+    for place, (name, k) in enumerate(zip(config.guide, columns, strict=True)):
+        numbers = factors.numbers(k)
+        values[rows, place] = (factors.values[:, k] if numbers is None else numbers)[rows]
+        known = values[~np.isnan(values[:, place]), place].astype(np.float64)
+        if len(known) < FEWEST_LABELS or not np.ptp(known):
+            raise DisvaeError(
+                f"--guide {name} needs {FEWEST_LABELS} or more training items with labels that differ, "
+                f"not {len(known)}."
+            )
+        classes = factors.columns[k].levels if numbers is None else ()
+        if config.recipe == "paper":  # a class or an index over their number; other numbers over their range
+            is_index = (
+                not factors.columns[k].continuous and known.min() >= 0 and (classes or not factors.columns[k].levels)
+            )
+            lowest, width = (0.0, known.max() + 1) if is_index else (known.min(), np.ptp(known))
+            scales.append(LabelScale(name, lowest, width, classes, is_logit=True))
+        else:
+            scales.append(LabelScale(name, known.mean(), known.std(), classes))
+    return tuple(scales), values
+
+
+def with_covariates(dataset: Dataset, names: Sequence[str], is_trained: bool, fitted: np.ndarray) -> Dataset:
+    """Move them from the labels into the batches.
+
+    Pictures can be encoded without them, and are then decoded as the usual.
+    """
+    form, present = dataset.preprocessing, dataset.factors.names if dataset.factors else ()
+    if not names or (is_trained and not form.is_table and not set(names) & set(present)):
+        return dataset
+    columns = [_column(dataset, name, "--covariates") for name in names]
+    factors = cast(Factors, dataset.factors)
+    for name, k in zip(names, columns, strict=True):
+        for row in np.flatnonzero(np.isnan(factors.values[:, k]))[:1]:
+            raise DisvaeError(
+                f"--covariates {name}: the item '{dataset.ids(row[None])[0]}' has no value. Give every item one."
+            )
+    if not is_trained:
+        form = replace(form, covariates=tuple(_covariate_scale(factors, k, fitted) for k in columns))
+    parts = [
+        covariate_values(scale, _spelt(factors, k) if scale.classes else factors.numbers(k))
+        for scale, k in zip(form.covariates, columns, strict=True)
+    ]
+    others = [k for k in range(len(present)) if k not in columns]
+    left = Factors(factors.values[:, others], tuple(factors.columns[k] for k in others)) if others else None
+    items = WithExtras(dataset.items, {"covariates": np.concatenate(parts, 1)})
+    return replace(dataset, items=items, preprocessing=form, factors=left)
+
+
+def _covariate_scale(factors: Factors, k: int, fitted: np.ndarray) -> LabelScale:
+    name, numbers = factors.names[k], factors.numbers(k)
+    if numbers is not None and ((numbers % 1).any() or len(np.unique(numbers)) > MOST_CODED_CLASSES):
+        return LabelScale(name, float(numbers[fitted].mean()), float(numbers[fitted].std()) or 1.0)
+    classes, counts = np.unique(_spelt(factors, k), return_counts=True)
+    if len(classes) > MOST_WHOLE_LEVELS:
+        raise DisvaeError(f"--covariates {name} has {len(classes):,} classes. The limit is {MOST_WHOLE_LEVELS}.")
+    return LabelScale(name, 0.0, 1.0, tuple(classes[np.argsort(-counts, kind="stable")].tolist()))
+
+
+def covariate_values(scale: LabelScale, given: Any) -> np.ndarray:
+    """N x width. All zeros are the usual value: the mean, or the most common class, which comes first."""
+    if not scale.classes:
+        if given is None:
+            raise DisvaeError(f"The covariate '{scale.name}' was a number in training, and is text here.")
+        return ((np.asarray(given, np.float32) - scale.centre) / scale.spread)[:, None]
+    chosen = np.asarray(given)[:, None] == np.array(scale.classes)
+    if not chosen.any(1).all():
+        raise DisvaeError(
+            f"The covariate '{scale.name}' has classes that training did not: "
+            f"{examples(np.unique(np.asarray(given)[~chosen.any(1)]))}. "
+            f"The model cannot know their effect. It knows {examples(scale.classes, 8)}; "
+            "train again with the new items included."
+        )
+    return (chosen * (np.arange(len(scale.classes)) > 0)).astype(np.float32)

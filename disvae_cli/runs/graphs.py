@@ -1,0 +1,46 @@
+"""A run's encoder and decoder as ONNX graphs, with the scaling inside and any number of items."""
+
+import logging
+import warnings
+
+import torch
+from torch import Tensor, nn
+
+from disvae_cli.core.model import Model
+from disvae_cli.runs.run import Run
+from disvae_cli.runs.weights import load_model
+
+
+class _Half(nn.Module):
+    def __init__(self, model: Model, method: str) -> None:
+        super().__init__()
+        self.model, self.method = model, method
+
+    def forward(self, given: Tensor) -> Tensor:
+        return getattr(self.model, self.method)(given)
+
+
+def onnx_graphs(run: Run) -> tuple[bytes, bytes]:
+    model, form = load_model(run).eval().requires_grad_(False), run.preprocessing
+    items = torch.zeros(3, *form.shape, dtype=torch.float32 if form.is_table else torch.uint8)
+    return (
+        _graph(_Half(model, "encode"), items, "x", "mean"),
+        _graph(_Half(model, "decode"), torch.zeros(3, len(run.latents)), "z", "x"),
+    )
+
+
+def _graph(half: _Half, example: Tensor, takes: str, gives: str) -> bytes:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            half.eval(),
+            (example,),
+            input_names=[takes],
+            output_names=[gives],
+            dynamic_shapes=[{0: "items"}],
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    return program.model_proto.SerializeToString()
