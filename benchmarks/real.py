@@ -49,7 +49,8 @@ def edits(run: Any, dataset: Any, rows: np.ndarray, codes: np.ndarray) -> dict[s
     others = np.setdiff1d(random_rows(len(dataset), 2 * ITEMS, seed=1), rows)
     labels = dataset.factors.values[:, [dataset.factors.names.index(name) for name in run.config.guide]]
     pixels = (dataset.items[others] / np.float32(255))[:, ::2, ::2].reshape(len(others), -1)
-    judges = [RidgeClassifier().fit(pixels, column[others]) for column in labels.T]
+    # A penalty worth pixel noise of 0.1, or a judge hangs on exact values that no decoder draws.
+    judges = [RidgeClassifier(0.01 * len(others)).fit(pixels, column[others]) for column in labels.T]
 
     def judged(edited: np.ndarray) -> np.ndarray:
         drawn = decode(run, edited).values[:, ::2, ::2].reshape(len(edited), -1)

@@ -51,7 +51,9 @@ def verdict(run: Run, evaluation: Evaluation | None) -> list[str]:
 
 
 def _step_before_overfitting(run: Run) -> int | None:
-    if not len(loss := run.holdout.get("loss", np.zeros(0))):
+    loss = run.holdout.get("loss", np.zeros(0))
+    loss = loss[:-1] if run.config.arch == "residual" else loss  # the table recipe's last step may swap the model
+    if not len(loss):
         return None
     has_risen = loss[-1] - loss.min() > max(1.0, OVERFIT_RISE * (loss[0] - loss.min()))
     return int(run.holdout["step"][loss.argmin()]) if has_risen else None

@@ -7,12 +7,13 @@ import typer
 
 from disvae_cli.cli.flags import Force, output_flag, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
+from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
 from disvae_cli.config.training import DEVICE_OPTIONS
 
 NAME = "report.html"
 
 
-@with_options({**RUN_DATA_OPTIONS, **DEVICE_OPTIONS}, show_defaults=False)
+@with_options({"items": TRAVERSE_OPTIONS["items"], **RUN_DATA_OPTIONS, **DEVICE_OPTIONS}, show_defaults=False)
 def command(
     source: Annotated[
         Path | None,

@@ -31,9 +31,10 @@ def _free(name: str, module: str, title: str, group: str, better: Any, **more: A
     return _metric(name, module, scores=Score(title, group, better), needs_labels=False, **more)
 
 
+_BINNED = f"plug-in information, {BINS} equal-width bins"
 # Each summary goes into the result, as the record of its estimator.
 enter(
-    _metric("mig", "information", f"plug-in information, {BINS} equal-width bins", Score("MIG", COMPACTNESS)),
+    _metric("mig", "information", _BINNED, Score("MIG", COMPACTNESS)),
     _metric(
         "sap",
         "sap",
@@ -91,6 +92,19 @@ enter(
             "infoe": Score("InfoE", INFORMATIVENESS),
         },
     ),
+    _metric("mig_sup", "information", _BINNED, Score("MIG-sup", MODULARITY), by_default=False),
+    _metric("dcimig", "information", _BINNED, Score("DCIMIG", MODULARITY), by_default=False),
+    *(
+        _metric(name, "downstream", "gradient boosting, as for DCI", scores, held_out=True, by_default=False)
+        for name, scores in {
+            "downstream": {"downstream": Score("Downstream accuracy", INFORMATIVENESS)},
+            "efficiency": {"efficiency": Score("Efficiency", INFORMATIVENESS)},
+            "unfairness": {
+                "unfairness": Score("Unfairness", MODULARITY, "lower"),
+                "unfairness_floor": Score("Unfairness by chance", MODULARITY, None),
+            },
+        }.items()
+    ),
     _free("d_lsbd", "lsbd", "D_LSBD", SYMMETRY, "lower"),
     _free("active_latents", "unlabelled", "Active latents", LATENTS, None),
     _free("active_units", "unlabelled", "Active units (Burda et al.)", LATENTS, None),
@@ -129,7 +143,8 @@ VITAL = ("active_latents", "explained", "reconstruction")
 
 
 def evaluate_options() -> dict[str, Option]:
-    choices = f"Which to compute, from: default, all, {', '.join(METRICS)}. The default is all but log_likelihood."
+    others = ", ".join(name for name, metric in METRICS.items() if not metric.by_default)
+    choices = f"Which to compute, from: default, all, {', '.join(METRICS)}. The default is all but {others}."
     return {
         "metrics": Option(tuple, (), choices),
         "exclude_factors": Option(tuple, (), "Factors to leave out."),

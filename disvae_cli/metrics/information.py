@@ -32,3 +32,20 @@ def modularity(sample: Sample, rng: np.random.Generator) -> Result:
     squares = sample.information**2
     top, others = squares.max(0), len(squares) - 1
     return Result({"modularity": float(ratio(top * others - (squares.sum(0) - top), top * others).mean())})
+
+
+def mig_sup(sample: Sample) -> Result:
+    """Li et al. (2020): the lead of each latent's best factor over its second."""
+    need_two(len(sample.labels), "factors")
+    return Result({"mig_sup": float(top_gap((sample.information / sample.entropies[:, None]).T).mean())})
+
+
+def dcimig(sample: Sample) -> Result:
+    """Sepliarskaia et al.
+
+    (2019): each latent credits that lead, in nats, to its best factor, which keeps the largest.
+    """
+    need_two(len(sample.labels), "factors")
+    credits = np.zeros(len(sample.labels))
+    np.maximum.at(credits, sample.information.argmax(0), top_gap(sample.information.T))
+    return Result({"dcimig": float(credits.sum() / sample.entropies.sum())})

@@ -22,12 +22,14 @@ class Item:
     name: str
     picture: str | None  # None for a table's row
     code: str
+    whole_code: list[float]
+    cells: str  # of a row, in the columns that the latent moves most
 
 
 @dataclass(frozen=True)
 class ColumnFit:
     name: str
-    explained: float | None  # the share of its variance; None if it has none
+    explained: str  # the share of its variance
     error: str  # root mean square, in the column's units
     pairs: list[tuple[str, str]]  # an input and its reconstruction, for a few rows
 
@@ -52,19 +54,21 @@ def column_fits(form: Preprocessing, inputs: np.ndarray, decoded: np.ndarray) ->
             fits.append(
                 ColumnFit(
                     name,
-                    None,
+                    "",
                     f"{np.mean(original.round() != again.round(), where=usable):.0%} wrong" if usable.any() else "",
                     pairs,
                 )
             )
             continue
         square_error, variance = np.square(original - again)[usable].mean(), original[usable].var()
-        explained = float(1 - square_error / variance) if np.ptp(original[usable]) else None
+        explained = f"{1 - square_error / variance:z.0%}" if np.ptp(original[usable]) else "constant"
         fits.append(ColumnFit(name, explained, form.cell_text(at, np.sqrt(square_error)), pairs))
     return fits
 
 
-def extremes(dataset: Dataset, rows: np.ndarray, encoded: Encoded, latent: Swept) -> dict[str, list[Item]]:
+def extremes(
+    dataset: Dataset, rows: np.ndarray, encoded: Encoded, latent: Swept, columns: Sequence[int]
+) -> dict[str, list[Item]]:
     """The items with the lowest and highest codes. A circle has no ends, so items from all round it stand in."""
     codes = encoded.mean[:, latent.index]
     if latent.is_circle:
@@ -80,6 +84,10 @@ def extremes(dataset: Dataset, rows: np.ndarray, encoded: Encoded, latent: Swept
         drawn = (
             None if dataset.preprocessing.shown.is_table else picture_uri(picture(dataset.shown[row][0]), EXTREME_SIDE)
         )
-        return Item(dataset.ids(row)[0], drawn, latent.text(codes[place]))
+        form = dataset.preprocessing
+        cells = ", ".join(
+            f"{form.columns[at]} {form.cell_text(at, form.in_own_units(dataset.items[row])[0, at])}" for at in columns
+        )
+        return Item(dataset.ids(row)[0], drawn, latent.text(codes[place]), encoded.mean[place].tolist(), cells)
 
     return {name: list(map(item, places)) for name, places in groups.items()}

@@ -37,7 +37,7 @@ class Explorer:
     overview: str  # a still figure of the leading latents
 
 
-def explorer(fine: Traversal) -> Explorer:
+def explorer(fine: Traversal, with_frames: bool = True) -> Explorer:
     if fine.preprocessing.is_table:
         moved = fine.moved_columns(MOST_COLUMNS)
         frames = [
@@ -46,7 +46,7 @@ def explorer(fine: Traversal) -> Explorer:
         ]
         starts, overview = [], figure_uri(table_traversal(_thinned(fine)))
     else:
-        moved, frames = [[] for _ in fine.latents], _pictures(fine)
+        moved, frames = [[] for _ in fine.latents], _pictures(fine) if with_frames else []
         starts = [picture_uri(picture(start), 96) for start in fine.starts[: len(frames)]]
         overview = picture_uri(traversal_grid(_thinned(fine)), GRID_SIDE)
     sliders = [

@@ -23,6 +23,7 @@ def report(
     *,
     output: str | Path | None = None,
     force: bool = False,
+    items: Any = None,
     device: str | None = None,
     precision: str | None = None,
     progress: Progress = None,
@@ -38,9 +39,11 @@ def report(
     if isinstance(subject, Run):
         from disvae_cli.reports.run_page import run_page
 
-        page = run_page(subject, hardware, progress, data_options)
-    elif data_options:
-        raise DisvaeError(f"{flag(next(iter(data_options)))} does not apply to a sweep, whose runs are already scored.")
+        page = run_page(subject, hardware, progress, data_options, items)
+    elif data_options or items:
+        raise DisvaeError(
+            f"{flag(next(iter(data_options), 'items'))} does not apply to a sweep, whose runs are already scored."
+        )
     else:
         from disvae_cli.reports.sweep_page import sweep_page
 

@@ -10,28 +10,32 @@ from disvae_cli.api.verdict import verdict
 from disvae_cli.config.errors import Progress
 from disvae_cli.config.scores import GROUPS, VITAL, choose_scores
 from disvae_cli.data.dataset import Dataset
+from disvae_cli.data.load import is_built_in
 from disvae_cli.figures.heat_map import heat_map
 from disvae_cli.figures.torus import torus
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.sweep import HEADLINE
-from disvae_cli.records.traversal import Swept
+from disvae_cli.records.traversal import Swept, Traversal
 from disvae_cli.reports import charts, example_views
 from disvae_cli.reports.explorer import Explorer, explorer
+from disvae_cli.reports.live import live_decoder, scatter
 from disvae_cli.reports.page import figure_uri, render
-from disvae_cli.runs.examples import Examples, data_if_at_hand, take_examples
+from disvae_cli.runs.examples import Examples, data_if_at_hand, take_examples, take_extremes
 from disvae_cli.runs.kept_scores import kept_evaluation
 from disvae_cli.runs.run import Run
 
-TABLE_VALUES = 1 << 22
+TABLE_VALUES, ROW_CELLS = 1 << 22, 2
 SLIDER_STEPS, SLIDER_ITEMS, PICTURE_PAIRS = 17, 4, 12
 
 
-def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_options: dict[str, Any]) -> str:
+def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_options: dict[str, Any], items: Any) -> str:
     dataset = data_if_at_hand(run, progress, data_options)
     evaluation = _evaluation(run, dataset, hardware, progress, data_options)
-    sliders = explore(run, hardware, evaluation, data_options)
+    traversal = _fine_traversal(run, hardware, evaluation, data_options | ({"items": items} if items else {}))
+    live = live_decoder(run, traversal)
+    sliders = explorer(traversal, with_frames=not live)
     latents = [slider.latent for slider in sliders.sliders]
-    examples, shown = _show_data(run, dataset, hardware, latents) if dataset else (None, None)
+    examples, shown = _show_data(run, dataset, hardware, traversal) if dataset else (None, None)
     circles = None
     if run.sample.circles.any():
         plot = torus(examples.encoded.mean, examples.factors) if examples else torus(run.sample.mean, None)
@@ -43,6 +47,8 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
         collapse=None if run.sample.active().any() else run.collapse_advice,
         verdict=verdict(run, evaluation),
         explorer=sliders,
+        live=live,
+        points=scatter(examples) if examples else None,
         torus=circles,
         data=shown,
         evaluation=evaluation,
@@ -54,14 +60,25 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
     )
 
 
-def explore(
-    run: Run, hardware: dict[str, Any], evaluation: Evaluation | None = None, data_options: dict[str, Any] | None = None
-) -> Explorer:
+def explore(run: Run, hardware: dict[str, Any]) -> Explorer:
+    return explorer(_fine_traversal(run, hardware, None, {}))
+
+
+def _fine_traversal(
+    run: Run, hardware: dict[str, Any], evaluation: Evaluation | None, data_options: dict[str, Any]
+) -> Traversal:
     sample = run.sample
     steps = SLIDER_STEPS - int(sample.circles.all())  # a circle's last step would repeat its first
     cells_each = steps * (int(sample.active().sum()) or run.config.latents)
     count = max(1, min(SLIDER_ITEMS, most_cells(run) // cells_each))
-    return explorer(traverse(run, steps=steps, count=count, evaluation=evaluation, **hardware, **(data_options or {})))
+    return traverse(
+        run,
+        steps=steps,
+        count=None if "items" in data_options else count,
+        evaluation=evaluation,
+        **hardware,
+        **data_options,
+    )
 
 
 def _evaluation(
@@ -83,12 +100,15 @@ def _evaluation(
 
 
 def _show_data(
-    run: Run, dataset: Dataset, hardware: dict[str, Any], latents: list[Swept]
+    run: Run, dataset: Dataset, hardware: dict[str, Any], traversal: Traversal
 ) -> tuple[Examples, dict[str, Any]]:
     from disvae_cli.runs.inference import Inference
 
     inference, form = Inference(run, **hardware), run.preprocessing
     examples = take_examples(dataset, inference)
+    is_sampled = is_built_in(dataset.source) or len(examples.rows) == len(dataset) or run.sample.circles.any()
+    ends = examples if is_sampled else take_extremes(dataset, inference, example_views.EXTREME_ITEMS)
+    moved = traversal.moved_columns(ROW_CELLS) if form.shown.is_table else [[] for _ in traversal.latents]
     held = run.held_out(dataset)
     rows = np.random.default_rng(0).permutation(held if len(held) else examples.rows)
     rows = rows[: min(len(examples.rows), TABLE_VALUES // form.shape[0]) if form.is_table else PICTURE_PAIRS]
@@ -97,10 +117,13 @@ def _show_data(
     shown: dict[str, Any] = {
         "source": dataset.source,
         "is_own": dataset.fingerprint == run.fingerprint,
-        "count": len(examples.rows),
+        "searched": len(dataset) if ends is not examples else len(examples.rows),
         "fitted": len(rows),
         "held_out": bool(len(held)),
-        "extremes": [(one, example_views.extremes(dataset, examples.rows, examples.encoded, one)) for one in latents],
+        "extremes": [
+            (one, example_views.extremes(dataset, ends.rows, ends.encoded, one, columns))
+            for one, columns in zip(traversal.latents, moved, strict=True)
+        ],
     }
     if form.pictures:
         return examples, shown

@@ -51,6 +51,16 @@ def take_examples(dataset: Dataset, inference: "Inference", count: int = EXAMPLE
     return Examples(dataset, rows, inference.encode(dataset.items, rows))
 
 
+def take_extremes(dataset: Dataset, inference: "Inference", count: int) -> Examples:
+    """The `count` lowest and highest of all the items, in each latent."""
+    rows = np.zeros(0, int)
+    for start in range(0, len(dataset), POOL):
+        rows = np.r_[rows, start : min(start + POOL, len(dataset))]
+        order = inference.encode(dataset.items, rows).mean.argsort(0)
+        rows = rows[np.union1d(order[:count], order[-count:])]
+    return Examples(dataset, rows, inference.encode(dataset.items, rows))
+
+
 def data_if_at_hand(run: Run, progress: Progress, data_options: dict[str, Any]) -> Dataset | None:
     """Data that the user named must be there. The run's own may have been left behind on another machine."""
     try:

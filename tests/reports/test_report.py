@@ -1,5 +1,6 @@
 """`disvae report`, and its pages in a browser."""
 
+import json
 import shutil
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from disvae_cli import DisvaeError, evaluate, report, traverse
+from disvae_cli import DisvaeError, decode, encode, evaluate, report, traverse
 from disvae_cli.records.sweep import SweepResult, SweepRun
 from disvae_cli.reports.explorer import FRAME_BYTES, explorer
+from disvae_cli.runs.examples import take_extremes
+from disvae_cli.runs.inference import Inference
 from disvae_cli.runs.kept_scores import kept_evaluation
 from disvae_cli.runs.run import open_run
 from disvae_cli.store.sweep import write_sweep
@@ -45,12 +48,23 @@ def opened(browser, path):
 
 
 def assert_keys_move(page, part):
-    card = page.locator(".slider").first
-    card.locator("input").press("Home")
-    before, value = card.locator(part).screenshot(), card.locator("output").inner_text()
+    card = page.locator(".slider, .live").first
+    card.locator("input").first.press("Home")
+    before, value = card.locator(part).screenshot(), card.locator("output").first.inner_text()
     page.keyboard.press("End")
     assert card.locator(part).screenshot() != before
-    assert card.locator("output").inner_text() != value
+    assert card.locator("output").first.inner_text() != value
+
+
+def live_data(page):
+    return json.loads(page.text_content(".live script"))
+
+
+def canvas_pixels(page):
+    """Of a grey 64 x 64 picture."""
+    return np.array(
+        page.evaluate("[...document.querySelector('canvas').getContext('2d').getImageData(0, 0, 64, 64).data]")
+    )[::4]
 
 
 def test_a_run_of_images(disvae, browser, sprites_run):
@@ -59,28 +73,49 @@ def test_a_run_of_images(disvae, browser, sprites_run):
     assert "runs/one/report.html" in disvae("report").out
     with opened(browser, "runs/one/report.html") as page:
         active = open_run(sprites_run).sample.active().sum()
-        assert page.locator(".slider").count() == active
+        assert page.locator(".live input").count() == active
         assert page.locator("#extremes img").count() == 10 * active
         assert page.locator("#reconstructions img").count() == 24
         assert f"{mig:.3f}" in page.inner_text("#scores")
         for picture in "Heat map", "Loss over", "KL of each latent":
             assert page.get_by_alt_text(picture).count() == 1
-        assert_keys_move(page, "img")
-        before = page.locator(".slider img").first.get_attribute("src")
-        page.locator("[name=start]").first.press("ArrowRight")
-        assert page.locator(".slider img").first.get_attribute("src") != before
+        assert_keys_move(page, "canvas")
+
+        (item := page.locator("#extremes li").last).click()
+        code = np.array([json.loads(item.get_attribute("data-code"))])
+        for slider, stops in zip(page.locator(".live input").all()[:2], live_data(page)["sliders"], strict=False):
+            slider.fill("0")
+            slider.fill("30")
+            code[0, stops["index"]] = stops["values"][30]
+        assert np.abs(canvas_pixels(page) - 255 * decode(sprites_run, code, precision="fp32").values.ravel()).max() < 2
+        page.get_by_text("Reset").click()
+        start = decode(sprites_run, np.array([json.loads(item.get_attribute("data-code"))]), precision="fp32")
+        assert np.abs(canvas_pixels(page) - 255 * start.values.ravel()).max() < 2
+        page.locator(".scatter canvas").click()
+        assert page.inner_text(".scatter figcaption").startswith(page.inner_text(".origin") + ":")
 
 
 def test_a_table_is_evaluated_and_its_names_stay_text(disvae, browser, table):
     shutil.copytree(table / "run", "<b>run", ignore=shutil.ignore_patterns("scores.h5"))
-    disvae("report", "<b>run", "-o", "page.html")
+    disvae("report", "<b>run", "--items", "@7,@9", "-o", "page.html")
     assert kept_evaluation(open_run("<b>run")).factor_names == (FACTOR,)
     assert "--force" in disvae("report", "<b>run", "-o", "page.html", status=2).err
     with opened(browser, "page.html") as page:
         assert page.inner_text("h1") == "<b>run"
         assert page.locator(".factor").first.inner_text() == FACTOR
         assert all(name in page.inner_text("#reconstructions") for name in (*COLUMNS, "constant"))
+        assert page.inner_text(".origin") == "@7"
         assert_keys_move(page, "table")
+        (item := page.locator("#extremes li").first).click()
+        row = decode("<b>run", np.array([json.loads(item.get_attribute("data-code"))])).expected[0]
+        np.testing.assert_allclose(list(map(float, page.locator(".live .number").all_inner_texts())), row, 1e-5, 2e-3)
+
+
+def test_extremes_are_those_of_all_the_items(table, monkeypatch):
+    monkeypatch.setattr("disvae_cli.runs.examples.POOL", 40)
+    run = open_run(table / "run")
+    codes = encode(run).encoded.mean
+    assert {*codes.argmin(0), *codes.argmax(0)} == set(take_extremes(run.dataset(), Inference(run), 1).rows)
 
 
 def test_circles_get_a_torus(circles, tmp_path):

@@ -1,0 +1,79 @@
+"""The parts of a run's page that compute: the decoder behind the sliders, and the scatter plot."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, colors
+
+from disvae_cli.figures.pictures import picture
+from disvae_cli.records.factors import Factors
+from disvae_cli.records.traversal import Traversal
+from disvae_cli.reports.explorer import BAR_REACH, MOST_COLUMNS
+from disvae_cli.reports.page import picture_uri
+from disvae_cli.runs.examples import Examples
+from disvae_cli.runs.run import Run
+
+STOPS, SHOWN_COLUMNS = 97, 24
+POINTS, POINT_SIDE, MOST_LABELS, MOST_COLOURS = 400, 40, 12, 10
+
+
+def live_decoder(run: Run, traversal: Traversal) -> dict[str, Any] | None:
+    from disvae_cli.runs.tracing import decoder_steps
+
+    form = run.preprocessing
+    if form.pictures or not (form.is_table or form.shape[2] in (1, 3)):
+        return None
+    if (graph := decoder_steps(run.model, len(run.latents))) is None:
+        return None
+    sliders = []
+    for latent, values in zip(traversal.latents, traversal.values, strict=True):
+        if latent.kind != "quantised" and not (latent.scale and latent.scale.classes):
+            values = np.linspace(values[0], values[-1], STOPS)
+        values = np.unique(values).tolist()
+        sliders.append({"index": latent.index, "values": values, "texts": list(map(latent.text, values))})
+    starts = [
+        {"name": name, "code": code} for name, code in zip(traversal.items, traversal.start_codes.tolist(), strict=True)
+    ]
+    live = {"graph": graph, "starts": starts, "sliders": sliders, "shape": form.shape, "columns": None}
+    if form.is_table:
+        moved = traversal.moved_columns(MOST_COLUMNS)  # each latent's first, then each one's second, and so on
+        ranked = dict.fromkeys(own[rank] for rank in range(MOST_COLUMNS) for own in moved if rank < len(own))
+        live["columns"] = [
+            {
+                "index": int(at),
+                "name": form.columns[at],
+                "centre": form.centre[at],
+                "reach": BAR_REACH * form.spread[at],
+                "digits": min(20, max(0, 2 - math.floor(math.log10(form.spread[at])))),
+            }
+            for at in sorted(list(dict.fromkeys([*ranked, *range(form.shape[0])]))[:SHOWN_COLUMNS])
+        ]
+    return live
+
+
+def scatter(examples: Examples) -> dict[str, Any]:
+    dataset, places = examples.dataset, np.arange(len(examples.rows))[:: math.ceil(len(examples.rows) / POINTS)]
+    rows, is_table = examples.rows[places], dataset.preprocessing.shown.is_table
+    factors = dataset.factors.take(rows) if dataset.factors else None
+    return {
+        "codes": examples.encoded.mean[places].astype(float).round(4).tolist(),
+        "names": list(dataset.ids(rows)),
+        "pictures": []
+        if is_table
+        else [picture_uri(picture(dataset.shown[row][0]), POINT_SIDE) for row in rows[:, None]],
+        "labels": [_colouring(factors, k) for k in range(len(factors.names))[:MOST_LABELS]] if factors else [],
+    }
+
+
+def _colouring(factors: Factors, k: int) -> dict[str, Any]:
+    levels, numbers, values = factors.columns[k].levels, factors.numbers(k), factors.values[:, k]
+    texts = ["" if np.isnan(one) else levels[int(one)] if levels else f"{one:g}" for one in values]
+    values = (values if numbers is None else numbers).astype(float)
+    known, firsts = np.unique(values, return_index=True)
+    known, firsts = known[~np.isnan(known)], firsts[~np.isnan(known)]
+    ranks, is_few = np.searchsorted(known, values), len(known) <= MOST_COLOURS
+    shades = colormaps["tab10"](ranks) if is_few else colormaps["viridis"](ranks / (len(known) - 1))
+    colours = [colors.to_hex(shade) if text else "#cccccc" for shade, text in zip(shades, texts, strict=True)]
+    legend = firsts if is_few else firsts[np.linspace(0, len(firsts) - 1, 5).astype(int)]
+    return {"name": factors.names[k], "texts": texts, "colours": colours, "legend": legend.tolist()}
