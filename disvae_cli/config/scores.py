@@ -136,6 +136,41 @@ enter(
     ),
 )
 METRICS = Metric.catalog
+MEANINGS = {
+    "mig": "each factor's best latent leads its second best",
+    "sap": "the same lead, in a linear classifier's accuracy",
+    "sap_continuous": "the same lead, in squared correlation",
+    "dci_completeness": "a factor's classifier needs only one latent",
+    "infoc": "a factor's information lies in one active latent",
+    "dci_disentanglement": "a latent matters to only one factor's classifier",
+    "beta": "pairs show which factor they share",
+    "factor": "one latent stays still when a factor is fixed",
+    "modularity": "a latent has information about one factor only",
+    "irs": "a latent ignores changes of the other factors",
+    "infom": "an active latent's information is about one factor",
+    "mig_sup": "each latent's best factor leads its second best",
+    "dcimig": "each factor has a latent that is about it alone",
+    "unfairness": "a factor's predictions change with the others",
+    "unfairness_floor": "what sampling noise alone gives",
+    "dci_informativeness": "boosted trees can read the factors",
+    "explicitness": "a linear classifier can read the factors",
+    "infoe": "the share of a linear classifier's loss that is saved",
+    "downstream": "boosted trees can read the factors",
+    "efficiency": "100 labels do as well as all of them",
+    "d_lsbd": "how far cyclic factors are from plain rotations",
+    "active_latents": "those that the decoder makes use of",
+    "active_units": "those that vary at all",
+    "gaussian_tc": "the latents are correlated",
+    "explained": "1 is a perfect copy, and 0 the mean item",
+    "explained_pca": "with a component for each active latent",
+    "reconstruction": "compare only between runs on the same data",
+    "kl": "how much a code says of its item",
+    "kl_mutual_information": "the part that tells items apart",
+    "kl_total_correlation": "the part that latents share",
+    "kl_dimensionwise": "the rest",
+    "elbo": "a lower bound on the log-likelihood",
+    "log_likelihood": "a closer bound, by importance sampling",
+}
 UDR = "udr"
 COUNTS = ("active_latents", "active_units")
 # A sweep always has these, since a score means little for a run that leaves most of the data out.

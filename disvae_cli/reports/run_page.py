@@ -8,7 +8,7 @@ from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.traverse import most_cells, traverse
 from disvae_cli.api.verdict import verdict
 from disvae_cli.config.errors import Progress
-from disvae_cli.config.scores import GROUPS, VITAL, choose_scores
+from disvae_cli.config.scores import GROUPS, MEANINGS, VITAL, choose_scores
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.load import is_built_in
 from disvae_cli.figures.heat_map import heat_map
@@ -56,6 +56,7 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
         curves=_curves(run),
         kl_chart=_kl_chart(run, latents),
         groups=GROUPS,
+        meanings=MEANINGS,
         headline=[name for name in HEADLINE if name not in VITAL],
     )
 

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from disvae_cli.cli.terminal.display import out, plain, result, table
-from disvae_cli.config.scores import GROUPS, score_of, score_text
+from disvae_cli.config.scores import GROUPS, MEANINGS, score_of, score_text
 
 if TYPE_CHECKING:
     from disvae_cli.records.scores import Evaluation
@@ -19,7 +19,7 @@ _PER_FACTOR = {
     "dci_informativeness": "DCI inform.",
     "factor": "Factor",
 }
-_NAME_WIDTH, _CELL_WIDTH = 18, 5
+_NAME_WIDTH, _CELL_WIDTH, _ROOMY_WIDTH = 18, 5, 120
 # Backgrounds from the 256-colour palette, dark to bright, each with a text colour that shows on it.
 _HEAT = [
     f"{'white' if k < 5 else 'black'} on color({c})" for k, c in enumerate((17, 18, 19, 25, 31, 37, 43, 79, 155, 226))
@@ -57,13 +57,15 @@ def _rows_used(evaluation: "Evaluation") -> str:
 
 
 def _show_scores(evaluation: "Evaluation") -> None:
-    scores = table("Score", ">Value", *[">Std. dev."] * bool(evaluation.spreads), "Better")
+    is_roomy = out.width >= _ROOMY_WIDTH
+    scores = table("Score", ">Value", *[">Std. dev."] * bool(evaluation.spreads), "Better", *["Meaning"] * is_roomy)
     for group in GROUPS:
         if names := [name for name in evaluation.scores if score_of(name).group == group]:
             scores.add_row(group, style="bold")
         for name in names:
             numbers = [score_text(name, part[name]) for part in (evaluation.scores, evaluation.spreads) if part]
-            scores.add_row(f"  {score_of(name).title}", *numbers, Text(score_of(name).better or "", "dim"))
+            words = [score_of(name).better or "", *[MEANINGS.get(name, "")] * is_roomy]
+            scores.add_row(f"  {score_of(name).title}", *numbers, *(Text(text, "dim") for text in words))
     out.print(scores)
 
 
