@@ -22,8 +22,8 @@ FREE_SHARE, ALONE_SHARE = 0.35, 0.3  # of a run with no labels, and of the rest 
 
 
 def labelling_share(config: Config) -> float:
-    """When the items are labelled. A table's linear start, and a finished run, give codes at once."""
-    return 0.0 if config.init or config.arch == "residual" else FREE_SHARE
+    """When the items are labelled. A finished run gives codes at once."""
+    return 0.0 if config.init else FREE_SHARE
 
 
 class Guide(nn.Module):
