@@ -24,7 +24,7 @@ ABLATIONS: dict[str, Options] = {
     "--arch burgess": {"arch": "burgess"},
 }
 TABLES: dict[str, dict[str, Options]] = {
-    "default": {"--beta 4": {}},
+    "default": {"--beta 4": {"beta": 4}},
     "best": {"sprites_best.yaml": {"config": "sample_configs/sprites_best.yaml"}},
     "ablation": ABLATIONS,
     "methods": {method: {"method": method} for method, entry in METHODS.items() if entry.latent != "circular"},
@@ -36,7 +36,7 @@ TABLES: dict[str, dict[str, Options]] = {
         for data in ("square", "arrow")
         for method in ("lsbd-vae", "beta-vae")
     },
-    "recipes": {recipe: {"recipe": recipe} for recipe in ("fast", "paper")},
+    "recipes": {recipe: {"recipe": recipe, "beta": 4} for recipe in ("fast", "paper")},
 }
 COLUMNS = {"mig": 3, "dci_disentanglement": 2, "d_lsbd": 4, "reconstruction": 1, "kl": 1, "loss": 1, "held_out": 1}
 

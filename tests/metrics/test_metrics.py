@@ -14,7 +14,7 @@ from disvae_cli.records.codes import Encoded
 from disvae_cli.records.factors import Factor, Factors
 from disvae_cli.records.latents import described
 
-LABELLED = [name for metric in METRICS.values() if metric.needs_labels for name in metric.scores]
+LABELLED = [name for one in METRICS.values() if one.needs_labels and one.by_default for name in one.scores]
 ROWS = 2400
 
 
