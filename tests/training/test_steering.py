@@ -106,3 +106,8 @@ def test_the_teacher_reads_angles_round_the_circle_and_scores_noise_low():
     teacher = Teacher({"codes": codes[:60]}, steps[:60], False, 40)
     assert np.abs((teacher({"codes": codes[60:]}) - steps[60:] + 20) % 40 - 20).max() < 1
     assert Teacher({"codes": codes[:60]}, RNG.normal(size=60), False, None).score < 0.2
+
+
+def test_a_discriminator_sees_the_latents_without_the_pose(tmp_path):
+    run = train(data=hooks(20), image_size=32, method="factor-vae", pose="shift", steps=2, batch_size=4, out=tmp_path)
+    assert encode(run, data=hooks(3)).encoded.mean.shape == (3, 12)

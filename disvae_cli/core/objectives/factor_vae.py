@@ -25,7 +25,7 @@ class FactorVAE(Objective):
     def __init__(self, spec: Spec, gamma: float) -> None:
         super().__init__(spec)
         self.gamma = gamma
-        widths = [spec.config.latents] + [WIDTH] * (DEPTH - 1)
+        widths = [self.model.latent.size] + [WIDTH] * (DEPTH - 1)
         hidden = [layer for width in widths for layer in (Linear(width, WIDTH), nn.LeakyReLU(0.2))]
         self.discriminator = nn.Sequential(*hidden, Precise(WIDTH, 2)).apply(glorot)  # logits: joint, permuted
 
