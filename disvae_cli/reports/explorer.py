@@ -42,7 +42,7 @@ def explorer(fine: Traversal, with_frames: bool = True) -> Explorer:
         moved = fine.moved_columns(MOST_COLUMNS)
         frames = [
             [[_bars(fine, values, columns) for values in sweep] for sweep, columns in zip(item, moved, strict=True)]
-            for item in fine.decoded
+            for item in (fine.decoded if with_frames else [])
         ]
         starts, overview = [], figure_uri(table_traversal(_thinned(fine)))
     else:

@@ -34,7 +34,6 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
     traversal = _fine_traversal(run, hardware, evaluation, data_options | ({"items": items} if items else {}))
     live = live_decoder(run, traversal)
     sliders = explorer(traversal, with_frames=not live)
-    latents = [slider.latent for slider in sliders.sliders]
     examples, shown = _show_data(run, dataset, hardware, traversal) if dataset else (None, None)
     circles = None
     if run.sample.circles.any():
@@ -54,7 +53,7 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
         evaluation=evaluation,
         heat_map=figure_uri(heat_map(evaluation)) if evaluation and evaluation.information is not None else None,
         curves=_curves(run),
-        kl_chart=_kl_chart(run, latents),
+        kl_chart=_kl_chart(run, traversal.latents),
         groups=GROUPS,
         meanings=MEANINGS,
         headline=[name for name in HEADLINE if name not in VITAL],
@@ -149,7 +148,7 @@ def _curves(run: Run) -> dict[str, str]:
     return curves
 
 
-def _kl_chart(run: Run, latents: list[Swept]) -> str | None:
+def _kl_chart(run: Run, latents: tuple[Swept, ...]) -> str | None:
     if "kl_per_latent" not in run.history:
         return None
     names = {

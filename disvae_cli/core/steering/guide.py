@@ -34,10 +34,8 @@ class Guide(nn.Module):
         super().__init__()
         config, self.weight, self.count = spec.config, guide_weight, len(spec.config.guide)
         start = labelling_share(config)
-        self.is_paper, self.alone_until = (
-            config.recipe == "paper",
-            start + ALONE_SHARE * (1 - start) * (config.arch != "residual"),
-        )
+        self.is_paper = config.recipe == "paper"
+        self.alone_until = start if config.arch == "residual" else start + ALONE_SHARE * (1 - start)
         self.register_buffer("started", torch.zeros(()))
 
     def prepare(self, forward: Forward) -> None:
@@ -66,7 +64,7 @@ class Guide(nn.Module):
             {name.removeprefix("labelled_"): one for name, one in forward.batch.items() if name.startswith("labelled_")}
         )
         logits, targets = (
-            forward.model.posterior(forward.model.prepared(batch)).code[:, : self.count],
+            forward.model.posterior(batch).code[:, : self.count],
             self.targets[batch.rows],
         )
         return ((functional.softplus(logits) - logits * targets.nan_to_num()) * ~targets.isnan()).sum()
