@@ -34,11 +34,11 @@ check: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/python docs/write_commands.py
 
-# The peers get an environment of their own, with the same torch. disent pins old packages that it can do without.
+# The peers get an environment of their own, with the same torch. Two of them pin packages that they can do without.
 .venv-bench/installed: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --editable '.[dev]' --requirement benchmarks/peers.txt
-	-.venv-bench/bin/pip install --quiet --no-deps disent==0.8.0
+	-.venv-bench/bin/pip install --quiet --no-deps disent==0.8.0 pyroved==0.3.0
 	touch $@
 
 bench: .venv-bench/installed

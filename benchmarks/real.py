@@ -4,13 +4,16 @@ import argparse
 import logging
 import tempfile
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import pairwise_distances_argmin, r2_score
 from sklearn.model_selection import cross_val_score
+from torch import nn
+from torch.nn import functional
 
 from disvae_cli import decode, encode, evaluate, train
 from disvae_cli.config.data_options import DATA_OPTIONS, DataOptions
@@ -19,7 +22,7 @@ from disvae_cli.config.process import tune_process
 from disvae_cli.data.load import load_dataset
 from disvae_cli.data.rows import random_rows
 
-ITEMS = 2000
+ITEMS, JUDGE_STEPS = 2000, 1500
 
 
 def fit(run: Any, x: np.ndarray) -> dict[str, float]:
@@ -42,21 +45,38 @@ def guided(run: Any, dataset: Any, rows: np.ndarray, codes: np.ndarray) -> dict[
     return found
 
 
+def trained_judge(pictures: np.ndarray, labels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A small network that reads N x K classes. It learns from real pictures, blurred and noisy as drawn ones are."""
+    torch.manual_seed(0)
+    x, y = torch.from_numpy(pictures).movedim(3, 1), torch.from_numpy(labels).long()
+    layers = [nn.Conv2d(x.shape[1], 32, 4, 4), nn.ReLU(), nn.Conv2d(32, 32, 4, 2, 1), nn.ReLU(), nn.Flatten()]
+    head = [
+        nn.LazyLinear(256),
+        nn.ReLU(),
+        nn.Linear(256, (int(y.max()) + 1) * y.shape[1]),
+        nn.Unflatten(1, (-1, y.shape[1])),
+    ]
+    judge = nn.Sequential(*layers, *head)
+    optimiser = torch.optim.Adam(judge.parameters(), 2e-3)
+    for step in range(JUDGE_STEPS):
+        optimiser.param_groups[0]["lr"], rows = 2e-3 * (1 - step / JUDGE_STEPS), torch.randint(len(x), (64,))
+        blurred = x[rows].lerp(functional.avg_pool2d(x[rows], 3, 1, 1), torch.rand(64, 1, 1, 1))
+        optimiser.zero_grad()
+        functional.cross_entropy(judge(blurred + 0.05 * torch.randn(1, *x.shape[1:])), y[rows]).backward()
+        optimiser.step()
+    return lambda new: judge(torch.from_numpy(new).movedim(3, 1)).argmax(1).numpy()
+
+
 def edits(run: Any, dataset: Any, rows: np.ndarray, codes: np.ndarray) -> dict[str, float]:
-    """The share of edits after which classifiers, trained on other real pictures, see the new value and no other
-    change.
-    """
+    """The share of edits after which a judge, trained on other items, sees the new value and no other change."""
     others = np.setdiff1d(random_rows(len(dataset), 2 * ITEMS, seed=1), rows)
     labels = dataset.factors.values[:, [dataset.factors.names.index(name) for name in run.config.guide]]
-    pixels = (dataset.items[others] / np.float32(255))[:, ::2, ::2].reshape(len(others), -1)
-    # A penalty worth pixel noise of 0.1, or a judge hangs on exact values that no decoder draws.
-    judges = [RidgeClassifier(0.01 * len(others)).fit(pixels, column[others]) for column in labels.T]
+    judge = trained_judge(dataset.items[others] / np.float32(255), labels[others])
 
     def judged(edited: np.ndarray) -> np.ndarray:
-        drawn = decode(run, edited).values[:, ::2, ::2].reshape(len(edited), -1)
-        return np.stack([judge.predict(drawn) for judge in judges], 1)
+        return judge(decode(run, edited).values)
 
-    before, found = judged(codes), {}
+    before, found = judged(codes), {"judge": (judge(dataset.items[rows] / np.float32(255)) == labels[rows]).mean()}
     for at, name in enumerate(run.config.guide):
         edited, wanted, scale = codes.copy(), before.copy(), run.latents[at].scale
         wanted[:, at] = np.roll(labels[rows, at], 1)

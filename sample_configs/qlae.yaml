@@ -2,5 +2,5 @@
 # Add --recipe paper for the published protocol.
 method: qlae
 latents: 10  # the paper takes twice the number of factors
-levels: 10
-# weight_decay: 1  # the default, for a short run; 0.1 with --recipe paper, as for Shapes3D there
+# levels: 32  # the default; 10 with --recipe paper
+weight_decay: 0.1  # as for Shapes3D in the paper

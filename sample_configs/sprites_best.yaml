@@ -1,5 +1,5 @@
-# Sharp shapes and separate latents on sprites, without labels. docs/recipe.md has its scores.
+# Sharp shapes and separate latents on sprites, without labels. docs/results.md has its scores.
 method: beta-vae
 data: sprites
 beta: 2  # half the default: the latents keep more of each outline
-steps: 20000
+steps: 8000

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from disvae_cli import encode, train
+from disvae_cli import encode, export_data, train
 from disvae_cli.config.methods import METHODS
 from disvae_cli.config.training import gather
 from tests.support import blobs
@@ -73,6 +73,9 @@ def test_a_pages_examples_run(page, users_folder, sprites_run, disvae, tmp_path)
 def test_a_sample_config_runs(config, users_folder, disvae):
     if config.name.startswith("sweep"):
         words = ["--steps", 2, "--seeds", 1, "--jobs", 1, "--metrics", "kl", "--data", users_folder / "photos"]
+        if gather(config, {}).keys() & {"correlate", "withhold"}:  # their rules name the labels of sprites
+            export_data("sprites", "few.h5", limit=200)
+            words[-1] = "few.h5"
         assert disvae("sweep", "--config", config, *words, "--json").json["runs"]
     else:
         summary = disvae("train", "--config", config, "--steps", 2, "--batch-size", 4, "--image-size", 8, "--json").json

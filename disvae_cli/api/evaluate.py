@@ -1,17 +1,21 @@
 """Score a run, a latents file or an array of codes."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from disvae_cli.config.errors import DisvaeError, Progress, notes
 from disvae_cli.config.option import parse_all
 from disvae_cli.config.scores import choose_scores, evaluate_options
+from disvae_cli.config.studies import is_rule
 from disvae_cli.records.scores import Evaluation
-from disvae_cli.runs.kept_scores import keep_evaluation, with_label_source
 from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs
 from disvae_cli.runs.run import Run
+from disvae_cli.runs.scores.kept_scores import keep_evaluation, with_label_source
 from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
 from disvae_cli.store.scores import write_scores
+
+if TYPE_CHECKING:
+    from disvae_cli.data.dataset import Dataset
 
 
 def evaluate(
@@ -19,22 +23,26 @@ def evaluate(
     *,
     factors: Any = None,
     shuffle: bool = True,
+    levels: bool = False,
     output: str | Path | None = None,
     heat_map: str | Path | None = None,
     force: bool = False,
     device: str = "auto",
     precision: str = "auto",
     progress: Progress = None,
+    loaded: "Dataset | None" = None,
     **data_options: Any,
 ) -> Evaluation:
     """Score `source`: a run (by default the newest), a latents file, N x D codes, or a function from items to codes.
 
     The other keywords are the options of `disvae evaluate`.
     `factors` is the path of a table of labels, an N x K array, or a mapping from names to columns.
+    With `levels`, the result also has what noise and a perfect code score on the same labels.
+    `loaded` is what `run.dataset` gave for the same options, which is then not read again.
     A run that is scored on its own data keeps the result in its folder, as scores.h5.
     """
-    from disvae_cli.runs.code_source import locate, open_source
-    from disvae_cli.runs.scoring import Request, Scoring
+    from disvae_cli.runs.scores.code_source import locate, open_source
+    from disvae_cli.runs.scores.scoring import Request, Scoring
 
     known = evaluate_options()
     options = parse_all(known, {name: data_options.pop(name, None) for name in known})
@@ -43,16 +51,17 @@ def evaluate(
     )
     excluded, seed, repeats = sampling
     all_cyclic = any(choose_scores([word]) == ("d_lsbd",) for word in words)
-    request = Request(choose_scores(words), excluded, seed, repeats, shuffle, options, all_cyclic)
-
-    place = locate(source)
+    place, scores = locate(source), choose_scores(words)
+    if "region" in options or (not words and isinstance(place, Run) and is_rule(place.config.withhold)):
+        scores = choose_scores([*scores, "withheld"])
+    request = Request(scores, excluded, seed, repeats, shuffle, options, all_cyclic, with_levels=levels)
     named = data_options | ({"factors": factors} if isinstance(factors, str | Path) else {})
     inputs = Inputs(place, named)
     for path, suffixes in (output, HDF5_SUFFIXES), (heat_map, FIGURE_SUFFIXES):
         if path is not None:
             inputs.file(path, force, suffixes)
 
-    codes = open_source(place, factors, device, precision, progress, **data_options)
+    codes = open_source(place, factors, device, precision, progress, loaded, **data_options)
     if codes.factors is None and (heat_map is not None or request.exclude_factors):
         name = "--heat-map" if heat_map is not None else "--exclude-factors"
         raise DisvaeError(f"{name} needs labels, and there are none. Pass --factors labels.csv.")

@@ -17,7 +17,7 @@ def export(run: str | Path | Run | None = None, *, output: str | Path, force: bo
     run, folder = open_run(run), Path(output)
     if find_spec("onnxscript") is None:
         raise DisvaeError("export needs the onnx extra. Install it with: pip install onnxscript")
-    for option in ("features", "pose", "covariates"):
+    for option in ("features", "pose"):
         if getattr(run.config, option):
             raise DisvaeError(f"A run with --{option} cannot be exported. Use `encode` and `decode`, or `run.model`.")
     check_writable(folder, force=True, folder=True)
@@ -31,6 +31,7 @@ def export(run: str | Path | Run | None = None, *, output: str | Path, force: bo
         "format_version": 1,
         "x": {"shape": [None, *form.shape], "type": "float32" if form.is_table else "uint8", "about": form.describe()}
         | ({"columns": list(form.columns), "classes": form.texts} if form.is_table else {}),
+        "covariates": [vars(scale) for scale in form.covariates],
         "latents": [
             {"name": one.name, "kind": one.kind, "period": one.period, "active": is_active}
             | ({"label": vars(one.scale)} if one.scale else {})

@@ -1,7 +1,5 @@
 """Ranks the items of a data set: by their likeness to some, or by how badly the model explains them."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +14,7 @@ from disvae_cli.data.rows import random_rows
 from disvae_cli.figures.pictures import contact_sheet
 from disvae_cli.records.preprocessing import WILD
 from disvae_cli.runs.edits import latent_index
-from disvae_cli.runs.examples import find_rows
+from disvae_cli.runs.examples import find_rows, row_blocks
 from disvae_cli.runs.outputs import Inputs
 from disvae_cli.runs.run import Run, open_run
 from disvae_cli.store.images import write_png
@@ -25,7 +23,7 @@ from disvae_cli.store.tables import text_cells, write_csv
 if TYPE_CHECKING:
     from disvae_cli.runs.inference import Inference
 
-BLOCK_VALUES, MOST_BLOCK_ROWS, MOST_QUERIES, MOST_PICTURES = 1 << 22, 1 << 15, 256, 1024
+MOST_QUERIES, MOST_PICTURES = 256, 1024
 NEIGHBOURS, ODD_PICTURES = 8, 64
 TYPICAL_ROWS, LEAST_ERROR = 2048, 0.01  # whence each column's usual squared error, and its floor
 
@@ -71,7 +69,7 @@ def neighbours(
     queries, weights = inference.encode(asked.items, own).mean, np.zeros(len(run.latents), np.float32)
     weights[used] = 1 / np.where(run.sample.poses, run.sample.variance() + 1e-6, 1)[used]
     rows, squares = np.zeros((len(own), 0), int), np.zeros((len(own), 0), np.float32)
-    for block in _blocks(dataset, progress):
+    for block in row_blocks(dataset, progress):
         encoded = inference.encode(dataset.items, block)
         found = np.stack([encoded.squared_offsets(code) @ weights for code in queries])
         found[(own[:, None] == block) & (like is None)] = np.inf
@@ -104,7 +102,7 @@ def outliers(
         errors = _squared_errors(inference, dataset, random_rows(len(dataset), TYPICAL_ROWS, seed=0))[0]
         # Clipped, so that the outliers themselves do not set the scale.
         typical = np.minimum(np.nan_to_num(errors), np.quantile(np.nan_to_num(errors), 0.95, 0)).mean(0) + LEAST_ERROR
-    scores = np.concatenate([_oddness(inference, dataset, block, typical) for block in _blocks(dataset, progress)])
+    scores = np.concatenate([_oddness(inference, dataset, block, typical) for block in row_blocks(dataset, progress)])
     rows = np.argsort(-scores, kind="stable")[:count]
     ranking = Ranking(list(dataset.ids(rows)), rows, scores[rows])
     if path and _is_sheet(path):
@@ -140,14 +138,6 @@ def _open(
     from disvae_cli.runs.inference import Inference
 
     return path, dataset, Inference(run, *hardware)
-
-
-def _blocks(dataset: Dataset, progress: Progress) -> Iterator[np.ndarray]:
-    size = min(MOST_BLOCK_ROWS, max(1, BLOCK_VALUES // math.prod(dataset.preprocessing.shape)))
-    for start in range(0, len(dataset), size):
-        yield np.arange(start, end := min(start + size, len(dataset)))
-        if progress:
-            progress(end, len(dataset))
 
 
 def _is_sheet(path: Path | None) -> bool:

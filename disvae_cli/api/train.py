@@ -8,7 +8,7 @@ from typing import Any
 from disvae_cli.config import recipes
 from disvae_cli.config.errors import DisvaeError, Progress
 from disvae_cli.config.option import flag, parse_all
-from disvae_cli.config.training import Config, gather, train_options
+from disvae_cli.config.training import INCIDENTAL, PATH_OPTIONS, Config, gather, train_options
 from disvae_cli.files.names import CHECKPOINT, CONFIG
 from disvae_cli.runs.outputs import Inputs
 from disvae_cli.runs.resolution import inherited
@@ -16,7 +16,7 @@ from disvae_cli.runs.run import Run, open_run, take_array
 from disvae_cli.runs.status import Status
 
 # What may differ from one session of a run to the next. Files may move, since their content is checked instead.
-RESUMABLE = {"steps", "checkpoint_every", "device", "precision", "cuda_graph", "data", "factors", "pairs"}
+RESUMABLE = {"steps", "precision", *INCIDENTAL, *PATH_OPTIONS}
 
 
 def train(

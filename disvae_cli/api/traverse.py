@@ -16,9 +16,9 @@ from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.traversal import Swept, Traversal
 from disvae_cli.runs.edits import latent_index
 from disvae_cli.runs.examples import POOL, data_if_at_hand, find_rows, take_examples
-from disvae_cli.runs.kept_scores import kept_evaluation
 from disvae_cli.runs.outputs import Inputs
 from disvae_cli.runs.run import Run, open_run
+from disvae_cli.runs.scores.kept_scores import kept_evaluation
 from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
 
 if TYPE_CHECKING:

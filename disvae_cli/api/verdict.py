@@ -16,10 +16,10 @@ OVERFIT_RISE = 0.1  # of all that the held-out loss had fallen
 
 def quick_evaluation(run: Run) -> Evaluation | None:
     """Only what the verdict needs, and not kept. None if the data is not at hand."""
-    from disvae_cli.runs.code_source import open_source
-    from disvae_cli.runs.scoring import Request, Scoring
+    from disvae_cli.runs.scores.code_source import open_source
+    from disvae_cli.runs.scores.scoring import Request, Scoring
 
-    request = Request(("explained", "explained_pca"), (), 0, 1, True, {}, False)
+    request = Request(("explained", "explained_pca"))
     try:
         with quietly():
             source = open_source(run, None, run.config.device, "auto", None)

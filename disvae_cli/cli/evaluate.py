@@ -31,6 +31,7 @@ def command(
             "--no-shuffle", help=f"Train on the first {TRAIN_ROWS:,} rows and test on the next {TEST_ROWS:,}."
         ),
     ] = False,
+    details: Annotated[bool, typer.Option("--details", help="Show every score, and each factor's part.")] = False,
     force: Force = False,
     json: Json = False,
     **options: Any,
@@ -40,19 +41,27 @@ def command(
     from disvae_cli.api.verdict import verdict
     from disvae_cli.cli.terminal import display
     from disvae_cli.cli.terminal.score_tables import show_evaluation
-    from disvae_cli.runs.code_source import locate
     from disvae_cli.runs.run import Run
+    from disvae_cli.runs.scores.code_source import locate
 
     given = {name: value for name, value in options.items() if value is not None}
     place = locate(source)
     with display.progress("Scoring") as progress:
         evaluation = evaluate(
-            place, output=output, heat_map=heat_map, shuffle=not no_shuffle, force=force, progress=progress, **given
+            place,
+            output=output,
+            heat_map=heat_map,
+            shuffle=not no_shuffle,
+            levels=not json,
+            force=force,
+            progress=progress,
+            **given,
         )
     if json:
         display.print_json(evaluation.to_json())
     else:
-        show_evaluation(evaluation, verdict(place, evaluation) if isinstance(place, Run) else [])
+        lines = verdict(place, evaluation) if isinstance(place, Run) else []
+        show_evaluation(evaluation, lines, in_full=details or "metrics" in given)
     for path in (output, heat_map):
         if path is not None and path.exists():
             display.say(f"Wrote {path}")

@@ -73,7 +73,7 @@ def _show(result: "SweepResult") -> None:
         display.result(f"Failed: {result.path(run)}: {run.error}", "red")
     for run in result.choices.values():
         display.result(f"Chosen without labels: {result.path(run)}", "bold")
-    display.say(f"Every score is in {result.folder}: sweep.h5, runs.csv and summary.csv. Next:")
+    display.say(f"Every score is in {result.folder}: sweep.h5, runs.csv and summary.csv, beside the plots. Next:")
     display.say("  " + display.command_line("report", result.folder))
     if result.chosen:
         display.say("  " + display.command_line("traverse", result.path(result.chosen)))
@@ -83,11 +83,11 @@ def _show_settings(result: "SweepResult") -> None:
     """As many tables as the terminal's width asks for."""
     from disvae_cli.cli.terminal import display
 
-    pass
-
     labels = [display.plain(setting.label) for setting in result.settings]
     columns = {
-        score_of(name).title: [s.scores[name].text(name) if name in s.scores else "-" for s in result.settings]
+        score_of(name).title: [
+            s.scores[name].text(name, result.summary) if name in s.scores else "-" for s in result.settings
+        ]
         for name in result.headline
     }
     counts = [f"{s.finished}" + f"/{len(s.runs)}" * (s.finished < len(s.runs)) for s in result.settings]
@@ -101,7 +101,7 @@ def _show_settings(result: "SweepResult") -> None:
         pages[-1].append(title)
         used += width
     display.result(result.title, "bold")
-    display.result("Median (interquartile range) over seeds", "dim")
+    display.result(result.caption, "dim")
     for page in pages:
         table = display.table("Setting", ">Runs", *(">" + title.replace(" ", "\n", 1) for title in page))
         for column in table.columns[1:]:

@@ -52,7 +52,7 @@ def command(
     if as_json:
         display.print_json(run.summary())
         return
-    run_summary.show(run, verdict(run, quick_evaluation(run)))
+    run_summary.show_briefly(run, verdict(run, quick_evaluation(run)))
     display.say("Next:", "bold")
     for words in (["traverse"], ["evaluate"], ["report"], ["encode", "-o", "latents.h5"]):
         display.say("  " + display.command_line(words[0], run.folder, *words[1:]))

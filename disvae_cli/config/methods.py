@@ -15,7 +15,8 @@ def _weight(default: float, help: str) -> Option:
 _BETA = _weight(4.0, "Weight of the KL term, or of the total correlation in beta-tcvae.")
 _GAMMA = _weight(10.0, "Weight of the capacity or total-correlation penalty.")
 _LAMBDA_OD = _weight(10.0, "Weight of the covariances between latents.")
-_LAMBDA_D = Option(float, 10.0, "Weight of each latent's departure from unit variance.", low=0, follows="lambda_od")
+_LAMBDA_D = Option(float, 1.0, "Weight of each latent's departure from unit variance.", low=0, follows="lambda_od")
+_LEVELS = Option(int, 32, "How many values each latent can take.", low=2, high=1024)
 _PAIR_OPTIONS = {
     "beta": _BETA,
     "pairs": Option(str, None, "A table of id pairs to train on, instead of pairs found from labels.", metavar="FILE"),
@@ -52,15 +53,16 @@ enter(
         "dip-vae-i",
         _OBJECTIVES + "dip_vae:DipVAE",
         "Pulls the covariance of the means towards the identity.",
-        {"lambda_od": _LAMBDA_OD, "lambda_d": _LAMBDA_D},
+        {"lambda_od": _LAMBDA_OD, "lambda_d": replace(_LAMBDA_D, default=0.1)},
         fixed={"include_noise": False},
+        paper={"lambda_d": 10.0},
         smallest_batch=2,
     ),
     Method(
         "dip-vae-ii",
         _OBJECTIVES + "dip_vae:DipVAE",
         "Pulls the covariance of the samples towards the identity.",
-        {"lambda_od": _LAMBDA_OD, "lambda_d": replace(_LAMBDA_D, default=1.0)},
+        {"lambda_od": _LAMBDA_OD, "lambda_d": _LAMBDA_D},
         fixed={"include_noise": True},
         smallest_batch=2,
     ),
@@ -87,12 +89,28 @@ enter(
         _OBJECTIVES + "qlae:QLAE",
         "An autoencoder whose latents each take one of a few learnt values.",
         {
-            "levels": Option(int, 10, "How many values each latent can take.", low=2, high=1024),
-            "weight_decay": _weight(1.0, "Decoupled decay of the networks' weights."),
+            "levels": _LEVELS,
+            "weight_decay": _weight(0.1, "Decoupled decay of the networks' weights."),
         },
         latent="quantised",
-        paper={"arch": "style", "steps": 200_000, "batch_size": 128, "lr": 1e-3, "weight_decay": 0.1},
-        fast={"warm_up": 0.0},
+        paper={"arch": "style", "steps": 200_000, "batch_size": 128, "lr": 1e-3, "levels": 10},
+        fast={"warm_up": 0.7},
+    ),
+    Method(
+        "tripod",
+        _OBJECTIVES + "tripod:Tripod",
+        "Quantised latents that are kept independent, and from interacting in the decoder.",
+        {
+            "levels": _LEVELS,
+            "lambda_m": _weight(1e-4, "Weight of the latents' multi-information."),
+            "lambda_h": _weight(1e-4, "Weight of the Hessian penalty."),
+            "hessian_items": Option(int, 2, "For how many items of a batch the Hessian penalty is taken.", low=1),
+        },
+        latent="quantised",
+        smallest_batch=2,
+        largest_batch=4096,
+        paper={"arch": "style", "steps": 250_000, "lr": 2e-4, "lambda_h": 1e-2, "hessian_items": 64, "levels": 12},
+        fast={"warm_up": 0.7},
     ),
     Method(
         "lsbd-vae",
@@ -111,7 +129,10 @@ enter(
 enter(
     Network("burgess", "disvae_cli.core.networks.convolutional:burgess"),
     Network("locatello", "disvae_cli.core.networks.convolutional:locatello"),
-    *(Network(name, f"disvae_cli.core.networks.{name}:{name}") for name in ("broadcast", "style", "mlp", "residual")),
+    *(
+        Network(name, f"disvae_cli.core.networks.{name}:{name}")
+        for name in ("broadcast", "mosaic", "style", "mlp", "residual")
+    ),
 )
 enter(
     Term(

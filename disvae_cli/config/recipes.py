@@ -35,6 +35,8 @@ FAST: dict[str, Any] = {
     "rings": "cut",
     "prior": "normal",
 }
+# For pictures of only black and white. Twice the batch halves the share of a step that one core must do alone.
+TWO_TONE: dict[str, Any] = FAST | {"arch": "mosaic", "steps": 4400, "batch_size": 128, "lr": 6e-3, "warm_up": 0.4}
 # For a table, unless the user has asked for a penalty or a loss of the papers.
 TABLE: dict[str, Any] = FAST | {
     "arch": "residual",
@@ -53,7 +55,7 @@ NATS_PER_BETA, LEAST_BETA, MOST_BETA = 100, 0.01, 4.0
 FOLLOW_LENGTH = ("alignments", "rings")  # the recipe's choices that depend on --steps
 
 # These bound the size of a model, at about 250 million weights, and of a batch.
-MAX_SIDE, MAX_IMAGE_VALUES, MAX_MLP_VALUES, MAX_BATCH_VALUES = 4096, 1 << 22, 100_000, 1 << 28
+MAX_SIDE, MAX_IMAGE_VALUES, MAX_MLP_VALUES, MAX_BATCH_VALUES = 1024, 1 << 22, 100_000, 1 << 28
 
 
 def fast_steps(items: int) -> int:
@@ -61,7 +63,14 @@ def fast_steps(items: int) -> int:
     return max(200, 100 * round(math.sqrt(items) / 2))
 
 
-def resolve(config: Config, items: int, shape: tuple[int, ...], factor_count: int, counts: bool = False) -> Config:
+def resolve(
+    config: Config,
+    items: int,
+    shape: tuple[int, ...],
+    factor_count: int,
+    counts: bool = False,
+    is_two_tone: bool = False,
+) -> Config:
     """Fill in the open settings for `items` training items, and refuse those that cannot work together."""
     entry = config.entry
     if config.recipe == "paper":
@@ -77,27 +86,41 @@ def resolve(config: Config, items: int, shape: tuple[int, ...], factor_count: in
         chosen |= {"warm_up": 0.0} if config.init else {}
         if "beta" in config.automatic:
             config = replace(config, method_options={**config.method_options, "beta": 1.0})
+    elif config.arch == "mosaic" or (is_two_tone and _leaves_pictures_open(config)):
+        chosen = TWO_TONE | dict(entry.fast)
+        chosen["batch_size"] = 2 * entry.fast.get("batch_size", FAST["batch_size"])
+        chosen["steps"] = min(TWO_TONE["steps"], max(200, fast_steps(items) // 2))
     else:
         chosen = FAST | dict(entry.fast)
         chosen["steps"] = min(chosen["steps"], fast_steps(items), POSE_STEPS if config.pose else chosen["steps"])
     chosen.setdefault("likelihood", "bernoulli")
     if len(shape) == 1 and chosen["arch"] != "residual":
         chosen |= {"arch": "mlp", "likelihood": "gaussian"}
-    if entry.latent != "gaussian":
+    if entry.latent == "circular" or (entry.latent == "quantised" and config.warm_up == 0):
         chosen["alignments"] = 0
     chosen["latents"] = (
         factor_count if entry.latent == "circular" else DEFAULT_LATENTS + len(config.guide) + len(config.pose_latents)
     )
     # Alignment's cost grows with the pairs of latents. This spacing holds it to a few per cent of the run.
     steps, latents = config.steps or chosen["steps"], config.latents or DEFAULT_LATENTS
-    spacing = max(60, latents**2 // 2) if chosen["arch"] == "residual" else max(500, 5 * latents**2)
+    spacing = (
+        max(60, latents**2 // 2)
+        if chosen["arch"] == "residual"
+        else max(500, 5 * latents**2) // (2 if chosen["arch"] == "mosaic" else 1)
+    )
     chosen["alignments"] = min(chosen["alignments"], steps // spacing)
-    if not (chosen["alignments"] if config.alignments is None else config.alignments):
+    if entry.latent != "gaussian" or not (chosen["alignments"] if config.alignments is None else config.alignments):
         chosen["rings"] = "keep"
     chosen = {name: value for name, value in chosen.items() if getattr(config, name) is None}
     config = replace(config, **chosen, automatic=config.automatic | chosen.keys())
     check(config, shape)
     return config
+
+
+def _leaves_pictures_open(config: Config) -> bool:
+    """Its learning rate is too high for Adam, and for a plug-in's method it is untried."""
+    is_usual = config.entry.is_built_in and "arch" not in config.entry.fast and config.optimiser != "adam"
+    return config.arch is None and is_usual and not config.told
 
 
 def _leaves_table_open(config: Config) -> bool:
@@ -121,6 +144,8 @@ def stretched(config: Config, steps: int) -> Config:
     if steps == config.steps:
         return config
     reopened: dict[str, Any] = dict.fromkeys(config.automatic.intersection(FOLLOW_LENGTH))
+    if config.entry.latent != "gaussian":  # whether it has a soft start is for good
+        reopened.clear()
     if config.rings == "cut":  # a cut is for good, and needs alignments
         reopened.pop("rings", None)
         if steps < config.steps:
@@ -165,8 +190,12 @@ def check(config: Config, shape: tuple[int, ...]) -> None:
     _check_steering(config, is_table)
     if config.prior == "learnt" and config.method not in ("beta-vae", "vae"):
         raise DisvaeError("--prior learnt is for vae and beta-vae.")
-    if config.alignments and entry.latent != "gaussian":
-        raise DisvaeError(f"--alignments does not apply to {config.method}: only Gaussian latents can be rotated.")
+    if config.alignments and entry.latent == "circular":
+        raise DisvaeError(f"--alignments does not apply to {config.method}: circles cannot be rotated into each other.")
+    if config.alignments and entry.latent == "quantised" and (config.rings == "cut" or not config.warm_up):
+        raise DisvaeError(
+            f"{config.method} is aligned before its latents are rounded: that needs --warm-up, and --rings keep."
+        )
     if config.rings == "cut" and not (config.alignments or config.init):
         raise DisvaeError("--rings cut is part of alignment, and this run has no --alignments.")
     if config.batch_size < entry.smallest_batch:

@@ -1,5 +1,6 @@
 """The catalog of scores: what each measures, which way is better, and what it needs."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,11 +14,12 @@ BINS, KL_SPLIT_DRAWS = 20, 2000
 
 MODULARITY = "One factor per latent"
 COMPACTNESS = "One latent per factor"
-INFORMATIVENESS = "Factors can be read from the code"
+INFORMATIVENESS = "Factors can be read"
 SYMMETRY = "Symmetry"
 LATENTS = "Use of the latents"
-FIT = "Fit, with losses in nats per item"
-GROUPS = (COMPACTNESS, MODULARITY, INFORMATIVENESS, SYMMETRY, LATENTS, FIT, Score.group)
+FIT = "Fit, in nats per item"
+GENERALISATION = "The withheld region"
+GROUPS = (COMPACTNESS, MODULARITY, INFORMATIVENESS, SYMMETRY, GENERALISATION, LATENTS, FIT, Score.group)
 
 
 def _metric(
@@ -105,12 +107,26 @@ enter(
             },
         }.items()
     ),
+    Metric(
+        "withheld",
+        "disvae_cli.metrics.fit:withheld",
+        "a network of 64 and 64 units, fitted to items outside the region",
+        {"region": Option(str, None, "A region to score apart. Default: that of --withhold.", metavar="RULE")},
+        scores={
+            "withheld_reconstruction": Score("Reconstruction, withheld", GENERALISATION, "lower"),
+            "seen_reconstruction": Score("Reconstruction, seen", GENERALISATION, "lower"),
+            "withheld_r2": Score("Read-out R², withheld", GENERALISATION),
+            "seen_r2": Score("Read-out R², seen", GENERALISATION),
+        },
+        needs_labels=False,
+        by_default=False,
+    ),
     _free("d_lsbd", "lsbd", "D_LSBD", SYMMETRY, "lower"),
     _free("active_latents", "unlabelled", "Active latents", LATENTS, None),
-    _free("active_units", "unlabelled", "Active units (Burda et al.)", LATENTS, None),
+    _free("active_units", "unlabelled", "Active units", LATENTS, None),
     _free("gaussian_tc", "unlabelled", "Gaussian total correlation", LATENTS, "lower"),
     _free("explained", "fit", "Variance explained", FIT, "higher"),
-    _free("explained_pca", "fit", "Variance explained by as much PCA", FIT, None),
+    _free("explained_pca", "fit", "Variance explained by PCA", FIT, None),
     _free("reconstruction", "fit", "Reconstruction", FIT, "lower"),
     _free("kl", "unlabelled", "KL", FIT, None),
     _metric(
@@ -137,14 +153,14 @@ enter(
 )
 METRICS = Metric.catalog
 MEANINGS = {
-    "mig": "each factor's best latent leads its second best",
+    "mig": "a factor's best latent leads",
     "sap": "the same lead, in a linear classifier's accuracy",
     "sap_continuous": "the same lead, in squared correlation",
-    "dci_completeness": "a factor's classifier needs only one latent",
+    "dci_completeness": "a factor needs only one latent",
     "infoc": "a factor's information lies in one active latent",
-    "dci_disentanglement": "a latent matters to only one factor's classifier",
+    "dci_disentanglement": "a latent serves only one factor",
     "beta": "pairs show which factor they share",
-    "factor": "one latent stays still when a factor is fixed",
+    "factor": "fixing a factor stills a latent",
     "modularity": "a latent has information about one factor only",
     "irs": "a latent ignores changes of the other factors",
     "infom": "an active latent's information is about one factor",
@@ -152,14 +168,18 @@ MEANINGS = {
     "dcimig": "each factor has a latent that is about it alone",
     "unfairness": "a factor's predictions change with the others",
     "unfairness_floor": "what sampling noise alone gives",
-    "dci_informativeness": "boosted trees can read the factors",
+    "dci_informativeness": "trees can read the factors",
     "explicitness": "a linear classifier can read the factors",
     "infoe": "the share of a linear classifier's loss that is saved",
     "downstream": "boosted trees can read the factors",
     "efficiency": "100 labels do as well as all of them",
+    "withheld_reconstruction": "nats for an item in the region",
+    "seen_reconstruction": "nats for an item outside it",
+    "withheld_r2": "factors can be read there too",
+    "seen_r2": "and on other items outside it",
     "d_lsbd": "how far cyclic factors are from plain rotations",
     "active_latents": "those that the decoder makes use of",
-    "active_units": "those that vary at all",
+    "active_units": "those that vary at all (Burda et al.)",
     "gaussian_tc": "the latents are correlated",
     "explained": "1 is a perfect copy, and 0 the mean item",
     "explained_pca": "with a component for each active latent",
@@ -172,6 +192,7 @@ MEANINGS = {
     "log_likelihood": "a closer bound, by importance sampling",
 }
 UDR = "udr"
+WITHHELD = tuple(METRICS["withheld"].scores)
 COUNTS = ("active_latents", "active_units")
 # A sweep always has these, since a score means little for a run that leaves most of the data out.
 VITAL = ("active_latents", "explained", "reconstruction")
@@ -196,10 +217,17 @@ def score_of(name: str) -> Score:
 
 
 def score_text(name: str, value: float) -> str:
-    return format(value, ".4g" if name in COUNTS else "z,.2f" if score_of(name).group == FIT else "z.3f")
+    return format(
+        value,
+        ".4g" if name in COUNTS else "z,.2f" if score_of(name).group == FIT or "reconstruction" in name else "z.3f",
+    )
 
 
-def choose_scores(words: Iterable[str] = ()) -> tuple[str, ...]:
+def level_text(value: float) -> str:
+    return f"{value:z.2f}" if math.isfinite(value) else "-"
+
+
+def choose_scores(words: Iterable[str] = (), option: str = "--metrics") -> tuple[str, ...]:
     """The scores that the words of --metrics stand for, in the catalog's order."""
     every = [name for metric in METRICS.values() for name in metric.scores]
     usual = [name for metric in METRICS.values() if metric.by_default for name in metric.scores]
@@ -208,6 +236,6 @@ def choose_scores(words: Iterable[str] = ()) -> tuple[str, ...]:
     chosen = set()
     for word in list(words) or ["default"]:
         if (key := word.lower().replace("-", "_")) not in meanings:
-            raise DisvaeError(f"--metrics cannot include '{word}'. {suggestion(key, meanings)}")
+            raise DisvaeError(f"{option} cannot include '{word}'. {suggestion(key, meanings)}")
         chosen.update(meanings[key])
     return tuple(name for name in every if name in chosen)

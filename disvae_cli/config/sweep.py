@@ -12,11 +12,10 @@ from disvae_cli.config.catalog import merged_options
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.option import Option, declared, flag, option, parse_all
 from disvae_cli.config.scores import METRICS, choose_scores, evaluate_options
-from disvae_cli.config.training import PATH_OPTIONS, Config, entry_options, train_options, users_of
+from disvae_cli.config.studies import is_rule
+from disvae_cli.config.training import INCIDENTAL, PATH_OPTIONS, Config, entry_options, train_options, users_of
 
 DEFAULT_SEEDS, MOST_RUNS = 3, 10_000
-# These say how a run is carried out, not which run it is, so there is nothing to compare.
-INCIDENTAL = ("device", "cuda_graph", "checkpoint_every")
 
 _option = partial(option, panel="Slurm")
 
@@ -39,6 +38,11 @@ MACHINE_OPTIONS = {
     "slurm": Option(bool, False, "Submit the runs as a job array, and wait for it.", panel="Slurm"),
     **CLUSTER_OPTIONS,
 }
+RESULT_OPTIONS = {
+    "score_data": Option(str, None, "Score on this data, and not on the training data.", metavar="NAME|PATH"),
+    "score_factors": Option(str, None, "A table of labels for --score-data.", metavar="FILE"),
+    "summary": Option(str, "median", "What the tables give of the seeds.", choices=("median", "mean")),
+}
 
 
 def sweep_options() -> dict[str, Option]:
@@ -46,7 +50,7 @@ def sweep_options() -> dict[str, Option]:
         int, None, f"How many seeds for each setting, counting from --seed. Default: {DEFAULT_SEEDS}.", low=1
     )
     scoring = {name: one for name, one in evaluate_options().items() if name not in ("seed", "repeats")}
-    return {"seeds": seeds, **scoring, **MACHINE_OPTIONS}
+    return {"seeds": seeds, **scoring, **RESULT_OPTIONS, **MACHINE_OPTIONS}
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,10 @@ class Grid:
 
     @property
     def metric_options(self) -> dict[str, Any]:
-        return {name: self.own[name] for name in merged_options(METRICS.values(), None) if name in self.own}
+        """With one withheld region, the runs that withhold nothing are scored on it too."""
+        rules = list(filter(is_rule, self.lists.get("withhold", ())))
+        given = ({"region": rules[0]} if len(rules) == 1 else {}) | self.own
+        return {name: given[name] for name in merged_options(METRICS.values(), None) if name in given}
 
     @property
     def cluster(self) -> Cluster | None:
@@ -119,7 +126,10 @@ class Grid:
             *INCIDENTAL,
         }
         shared = {name: values[0] for name, values in lists.items() if len(values) == 1 and name not in entry_options()}
-        return ", ".join(parts + [f"{name} {_text(value)}" for name, value in shared.items() if name not in hidden])
+        parts += [f"{name} {_text(value)}" for name, value in shared.items() if name not in hidden]
+        if "score_data" in self.own:
+            parts.append(f"scored on {os.path.basename(self.own['score_data'])}")
+        return ", ".join(parts)
 
     def points(self) -> Iterator[Point]:
         for method, arch in product(self.methods, self.lists.get("arch", [None])):
@@ -168,6 +178,8 @@ class Grid:
             raise DisvaeError(f"A sweep can hold {MOST_RUNS:,} runs. Give fewer --seeds, or shorter lists.")
         if self.cluster is None and (unused := [name for name in CLUSTER_OPTIONS if name in self.own]):
             raise DisvaeError(f"{flag(unused[0])} is for a cluster. Add --slurm, or leave it out.")
+        if "score_factors" in self.own and "score_data" not in self.own:
+            raise DisvaeError("--score-factors needs --score-data. The training data's labels are --factors.")
         choose_scores(self.metrics)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,15 @@ from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.methods import METHODS, NETWORKS, TERMS
 from disvae_cli.config.option import Option, declared, flag, option, parse_all
+from disvae_cli.config.scores import choose_scores
+from disvae_cli.config.studies import is_rule, parse_correlation, parse_region
 
 STEERING_WEIGHTS = ("guide_weight", "covariate_weight")
 PATH_OPTIONS = ("data", "factors", "pairs")
-_MODEL, _TRAINING, _RECIPE, _HARDWARE, _STEERING = (
-    {"panel": name} for name in ("Model", "Training", "Recipe", "Hardware", "Steering")
+# These say how a run is carried out, not which run it is.
+INCIDENTAL = ("device", "cuda_graph", "checkpoint_every", "evaluate_every", "track", "tensorboard")
+_MODEL, _TRAINING, _RECIPE, _HARDWARE, _STEERING, _STUDIES = (
+    {"panel": name} for name in ("Model", "Training", "Recipe", "Hardware", "Steering", "Studies")
 )
 POSES = {
     "rotation": ("rotation",),
@@ -72,6 +77,15 @@ class Config(DataOptions):
     holdout: float = option(
         float, 0.0, "The share of items to keep out of training, and report on.", low=0, high=0.9, **_TRAINING
     )
+    correlate: str | None = option(
+        str, None, "Train where two factors go together, as in scale~posX=0.8.", metavar="RULE", **_STUDIES
+    )
+    withhold: str | None = option(
+        str, None, "Keep a region out of training, as in 'shape=heart and posX>50%'.", metavar="RULE", **_STUDIES
+    )
+    evaluate_every: int | None = option(int, None, "Score the model every so many steps.", low=1, **_STUDIES)
+    track: tuple[str, ...] = option(tuple, (), "What --evaluate-every scores. Default: mig,explained.", **_STUDIES)
+    tensorboard: bool = option(bool, False, "Write TensorBoard logs into the run folder.", **_STUDIES)
     checkpoint_every: int = option(int, 2000, "Steps between checkpoints.", low=1, **_TRAINING)
     optimiser: str = option(str, None, "What updates the hidden layers.", choices=("muon", "adam"), **_RECIPE)
     lr_schedule: str = option(str, None, "How the learning rate moves.", choices=("trapezoid", "constant"), **_RECIPE)
@@ -132,6 +146,8 @@ class Config(DataOptions):
                 " + ".join([self.method, *self.terms]),
                 *numbers,
                 *self.told,
+                *[f"correlated {self.correlate}"] * is_rule(self.correlate),
+                *[f"without {self.withhold}"] * is_rule(self.withhold),
                 *[f"features of {self.features}"] * bool(self.features),
                 f"recipe {self.recipe}",
             ]
@@ -148,13 +164,15 @@ class Config(DataOptions):
         values = parse_all(train_options(), given)
         config = cls(**{name: values.pop(name) for name in list(values) if name in _COMMON})
         config.require_plugins()
+        config._check_studies()
         own = config.own_options()
         for name in values.keys() - own.keys():
             raise DisvaeError(f"{flag(name)} does not apply to {config.method}. It is an option of {users_of(name)}.")
-        chosen = (dict(config.entry.paper) if config.recipe == "paper" else {}) | parse_all(own, values)
+        chosen, published = parse_all(own, values), config.entry.paper if config.recipe == "paper" else {}
         options: dict[str, Any] = {}
         for name, entry in own.items():
-            options[name] = chosen.get(name, entry.default * options[entry.follows] if entry.follows else entry.default)
+            default = published.get(name, entry.default)
+            options[name] = chosen.get(name, default * options[entry.follows] if entry.follows else default)
         return replace(config, method_options=options, automatic=frozenset(own.keys() - values.keys()))
 
     @classmethod
@@ -165,6 +183,17 @@ class Config(DataOptions):
             raise ValueError("no entry has such a name")
         own, options = config.own_options(), {name: value for name, value in stored.items() if name not in _COMMON}
         return replace(config, method_options=options | parse_all(own, {name: options.get(name) for name in own}))
+
+    def _check_studies(self) -> None:
+        if is_rule(self.correlate):
+            parse_correlation(str(self.correlate))
+        if is_rule(self.withhold):
+            parse_region(str(self.withhold), "--withhold")
+        if self.track and not self.evaluate_every:
+            raise DisvaeError("--track needs --evaluate-every.")
+        choose_scores(self.track, "--track")
+        if self.tensorboard and find_spec("tensorboard") is None:
+            raise DisvaeError("--tensorboard needs the tensorboard extra. Install it with: pip install tensorboard")
 
     def own_options(self) -> dict[str, Option]:
         return {name: one for part in self.parts().values() if part for name, one in part.options.items()}

@@ -84,12 +84,15 @@ class Gaussian(nn.Module):
 class Quantised(nn.Module):
     kind = "quantised"
 
-    def __init__(self, size: int, levels: int) -> None:
+    def __init__(self, size: int, levels: int, is_bounded: bool = False) -> None:
+        """QLAE's levels are learnt. Tripod's are fixed, and its encoder ends in a tanh."""
         super().__init__()
         self.size = self.in_width = self.out_width = size
-        self.levels = nn.Parameter(torch.linspace(-0.5, 0.5, levels).repeat(size, 1))  # D x V
+        self.is_bounded, self.reach = is_bounded, 1.0 if is_bounded else 0.5
+        self.levels = nn.Parameter(torch.linspace(-self.reach, self.reach, levels).repeat(size, 1), not is_bounded)
 
     def forward(self, head: Tensor) -> QuantisedPosterior:
+        head = head.tanh() if self.is_bounded else head
         nearest = (head.detach()[..., None] - self.levels.detach()).abs().argmin(-1, keepdim=True)
         # A mask, not an index: its gradient is a sum in a fixed order, which keeps resumed runs exact on a GPU.
         chosen = nearest == torch.arange(self.levels.shape[1], device=head.device)

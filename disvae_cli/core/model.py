@@ -19,6 +19,8 @@ from disvae_cli.core.networks.outside import adapted
 from disvae_cli.core.networks.parts import Networks, Shapes
 from disvae_cli.core.rings import Rings
 from disvae_cli.core.shaped import Shaped
+from disvae_cli.core.shards import in_shards
+from disvae_cli.core.steering.bumps import BUMPS, label_bumps
 from disvae_cli.core.steering.covariates import Adjustment
 from disvae_cli.core.steering.pose import Pose
 from disvae_cli.records.latents import ANGLE_GAIN, PERIODS, RING_ROLES, LabelScale, Latent, described
@@ -42,10 +44,12 @@ class Model(nn.Module):
         super().__init__()
         config, size = spec.config, spec.config.latents - len(spec.config.pose_latents)
         self._config, self._covariate_width = config, spec.form.covariate_width
+        self._is_sized = "scale" in config.pose
+        self._bumped = len(config.guide) if config.recipe == "fast" and not spec.form.is_table else 0
         self.label_scales: tuple[LabelScale, ...] = ()
         self.shape, self.dtype = spec.form.shape, torch.float32  # the networks' precision; results are float32 in any
         self.latent: Space = (
-            Quantised(size, config.method_options.get("levels", 10))
+            Quantised(size, config.method_options.get("levels", 10), is_bounded=config.method == "tripod")
             if spec.latent == "quantised"
             else (Circular if spec.latent == "circular" else Shaped if config.prior == "learnt" else Gaussian)(size)
         )
@@ -57,7 +61,7 @@ class Model(nn.Module):
         shapes = Shapes(
             self.likelihood.shape,
             self.latent.in_width,
-            self.latent.out_width + self._covariate_width,
+            self.latent.out_width + self._is_sized + self._covariate_width + self._bumped * BUMPS,
             self.likelihood.shape,
         )
         network = NETWORKS[config.arch]
@@ -70,6 +74,9 @@ class Model(nn.Module):
         self.adjustment = Adjustment(self._covariate_width, self.likelihood.shape[0]) if is_adjusted else None
         if network.is_built_in:
             self._initialise(published=config.recipe == "paper")
+        self._encoder_weights = list(self.encoder.parameters())
+        drawing = (self.decoder, self.likelihood, self.adjustment)
+        self._decoder_weights = [weight for part in drawing if part is not None for weight in part.parameters()]
         self._parts, self._has_gaps = list(self.children()), spec.form.has_gaps
 
     @property
@@ -126,7 +133,7 @@ class Model(nn.Module):
             raise DisvaeError(f"The model takes items of shape {self.shape}, and not {tuple(batch.x.shape)}.")
         if self.pose is not None:
             views = self.pose.views((batch := self.prepared(batch)).pictures, batch.frame)
-            head = torch.stack([self.encoder(view.to(self._precision())) for view in views]).mean(0)
+            head = torch.stack([self._encoded(view.to(self._precision())) for view in views]).mean(0)
         else:
             features = self.likelihood.features(batch.x.reshape(-1, *self.shape), self._precision())
             head = self._head(self._filled(features, batch) if len(self.shape) == 1 else features, batch)
@@ -136,7 +143,10 @@ class Model(nn.Module):
         return posterior
 
     def _head(self, features: Tensor, batch: Batch) -> Tensor:
-        return self.encoder(features if self.adjustment is None else self.adjusted(features, batch).to(features.dtype))
+        return self._encoded(features if self.adjustment is None else self.adjusted(features, batch).to(features.dtype))
+
+    def _encoded(self, features: Tensor) -> Tensor:
+        return in_shards(lambda part, _: self.encoder(part), features, self._encoder_weights, math.prod(self.shape))
 
     def adjusted(self, features: Tensor, batch: Batch) -> Tensor:
         """A table's features, as if they had the usual covariates."""
@@ -164,16 +174,22 @@ class Model(nn.Module):
 
     def reconstruction(self, z: Tensor, batch: Batch) -> Tensor:
         """Each item's reconstruction loss from its embedded latents `z`; with a pose, in the object's own frame."""
-        output, items = self._output(z.reshape(-1, z.shape[-1]), batch), batch.x.reshape(-1, *self.shape)
-        if self.pose is not None:
-            batch, drawn = self.prepared(batch), self.likelihood.predicted(output.detach()).unflatten(1, self.shape)
-            items = self.pose.upright(
-                batch.pictures, batch.frame, *self.pose.match(drawn, batch.pictures, batch.frame)
-            ).clamp(0, 1)
-        return self.likelihood.loss(output, items, batch.get("sharpness")).view(z.shape[:-1])
+        flat = self._decoder_input(z.reshape(-1, z.shape[-1]), batch := self.prepared(batch))
+
+        def loss(inputs: Tensor, part: slice) -> Tensor:
+            output, items = self._drawn(inputs), batch.x.reshape(-1, *self.shape)[part]
+            if self.pose is not None:
+                drawn = self.likelihood.predicted(output.detach()).unflatten(1, self.shape)
+                seen = batch.pictures[part], batch.frame[part]
+                items = self.pose.upright(*seen, *self.pose.match(drawn, *seen)).clamp(0, 1)
+            return self.likelihood.loss(output, items, batch.get("sharpness"))
+
+        return in_shards(loss, flat, self._decoder_weights, math.prod(self.shape)).view(z.shape[:-1])
 
     def expected(self, code: Tensor, batch: Batch) -> Tensor:
         """N x D codes to pixels in [0, 1], or to standardised rows. Counts add up to those of any items in `batch`."""
+        if self.pose is not None:
+            batch = Batch(batch, frame=self.pose.measured(code[:, self.latent.size :])[0])
         output = self._output(self.latent.embed(code[:, : self.latent.size]), batch)
         mean = self.likelihood.mean(output, batch.get("x")).unflatten(1, self.shape)
         return mean if self.pose is None else self.pose.placed(mean, code[:, self.latent.size :])
@@ -185,10 +201,21 @@ class Model(nn.Module):
         return self.likelihood.predicted(self._output(self.latent.embed(code), batch))
 
     def _output(self, z: Tensor, batch: Batch) -> Tensor:
+        return self._drawn(self._decoder_input(z, batch))
+
+    def _decoder_input(self, z: Tensor, batch: Batch) -> Tensor:
         z = z if self.rings is None else self.rings.wrap(z)
-        z = torch.cat([z, self._covariates(batch, z)], 1) if self._covariate_width else z
-        output = self.decoder(z, self._precision()).flatten(1).to(self.head.weight.dtype)
-        return output if self.adjustment is None else self.adjustment.restored(output, self._covariates(batch, output))
+        # A small object is enlarged, and so blurred. Told its size, the decoder needs no latent for that.
+        more = [batch.frame[:, 2:].log()] if self._is_sized else []
+        more += [self._covariates(batch, z)] if self._covariate_width else []
+        more += [label_bumps(z[:, : self._bumped])] if self._bumped else []
+        return torch.cat([z, *more], 1) if more else z
+
+    def _drawn(self, inputs: Tensor) -> Tensor:
+        output = self.decoder(inputs, self._precision()).flatten(1).to(self.head.weight.dtype)
+        if self.adjustment is None:
+            return output
+        return self.adjustment.restored(output, inputs[:, -self._covariate_width :])
 
     def _covariates(self, batch: Batch, like: Tensor) -> Tensor:
         """Zeros stand for the usual ones."""
@@ -219,11 +246,11 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def rotate(self, rotation: Tensor) -> None:
-        """Turn Gaussian latents by an orthogonal D x D matrix, in place: a mean m becomes `rotation @ m`.
+        """Turn the latents by an orthogonal D x D matrix, in place: a mean m becomes `rotation @ m`.
 
         Decoded means stay as they were. A diagonal covariance cannot turn with them, so log-variances are blended.
         """
-        mixing = torch.block_diag(rotation, rotation.square())
+        mixing = torch.block_diag(rotation, rotation.square())[: self.latent.in_width, : self.latent.in_width]
         self.head.weight.copy_(mixing @ self.head.weight)
         self.head.bias.copy_(mixing @ self.head.bias)
         reading = self.decoder.entry.weight[:, : len(rotation)]
@@ -234,14 +261,17 @@ class Model(nn.Module):
         """Forget what each latent meant, and keep what the networks can see and draw."""
         he(self.head, gain=0.1)
         nn.init.normal_(self.decoder.entry.weight[:, : self.latent.size], std=0.5 / self.latent.size**0.5)
+        if self._bumped:
+            nn.init.normal_(self.decoder.entry.weight[:, -self._bumped * BUMPS :], std=0.3 / self._bumped**0.5)
         if self.rings is not None:
             self.rings.load_state_dict(Rings(self.latent.size).state_dict())
 
     @torch.no_grad()
     def drop(self, index: int) -> None:
-        """Make a Gaussian latent the prior itself, with a code of exactly 0."""
+        """Make a Gaussian latent the prior itself, with a code of exactly 0; or hold a quantised one at one level."""
         is_radius = self.describe()[index].kind == "radius"
         rows = [self.latent.size + index] if is_radius else [index, self.latent.size + index]
+        rows = [index] if self.latent.kind == "quantised" else rows
         self.head.weight[rows], self.head.bias[rows] = 0, 0
         if self.rings is not None and is_radius:
             self.rings.radial[index] = 0

@@ -2,7 +2,6 @@
 
 MOST_IMAGE_PIXELS = 150_000_000  # in one image as it is stored, in a file or an array
 MOST_ITEM_BYTES = 1 << 30  # of one item of an array, and of one HDF5 chunk
-LARGEST_SIDE = 1024  # of the images that a model sees
 MOST_CHANNELS = 64
 MOST_ITEMS = 100_000_000
 MOST_COLUMNS = 100_000

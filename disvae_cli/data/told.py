@@ -6,10 +6,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from disvae_cli.config.errors import DisvaeError, examples, suggestion
+from disvae_cli.config.errors import DisvaeError, examples
 from disvae_cli.config.training import Config
 from disvae_cli.data.dataset import Dataset, Items
-from disvae_cli.data.rows import hold_out, random_rows
+from disvae_cli.data.rows import random_rows
+from disvae_cli.data.studies import label_column, training_rows
 from disvae_cli.records.factors import MOST_WHOLE_LEVELS, Factors
 from disvae_cli.records.latents import LabelScale
 
@@ -31,14 +32,6 @@ class WithExtras:
         return self.items[rows]
 
 
-def _column(dataset: Dataset, name: str, option: str) -> int:
-    names = dataset.factors.names if dataset.factors else ()
-    if name not in names:
-        advice = suggestion(name, names) if names else "Give labels with --factors."
-        raise DisvaeError(f"{option}: {dataset.source} has no label '{name}'. {advice}")
-    return names.index(name)
-
-
 def _spelt(factors: Factors, k: int) -> np.ndarray:
     """Each label as text, and "" where it is missing."""
     levels, (values, places) = factors.columns[k].levels, np.unique(factors.values[:, k], return_inverse=True)
@@ -47,8 +40,8 @@ def _spelt(factors: Factors, k: int) -> np.ndarray:
 
 def guide_labels(config: Config, dataset: Dataset) -> tuple[tuple[LabelScale, ...], np.ndarray]:
     """Each label's scale, and N x K values in its own units, with NaN for those that training may not see."""
-    columns = [_column(dataset, name, "--guide") for name in config.guide]
-    factors, rows = cast(Factors, dataset.factors), hold_out(len(dataset), config.holdout)[0]
+    columns = [label_column(dataset, name, "--guide") for name in config.guide]
+    factors, rows = cast(Factors, dataset.factors), training_rows(config, dataset)
     rows = rows[~np.isnan(factors.values[rows][:, columns]).all(1)]
     rows = rows[random_rows(len(rows), config.guide_items, config.seed)]
     scales, values = [], np.full((len(dataset), len(columns)), np.nan, np.float32)
@@ -81,7 +74,7 @@ def with_covariates(dataset: Dataset, names: Sequence[str], is_trained: bool, fi
     form, present = dataset.preprocessing, dataset.factors.names if dataset.factors else ()
     if not names or (is_trained and not form.is_table and not set(names) & set(present)):
         return dataset
-    columns = [_column(dataset, name, "--covariates") for name in names]
+    columns = [label_column(dataset, name, "--covariates") for name in names]
     factors = cast(Factors, dataset.factors)
     for name, k in zip(names, columns, strict=True):
         for row in np.flatnonzero(np.isnan(factors.values[:, k]))[:1]:

@@ -1,14 +1,22 @@
 """How well a model fits items: the scores that need more than codes."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from disvae_cli.metrics.result import Undefined
+from disvae_cli.metrics.result import Result, Undefined
+from disvae_cli.metrics.sample import standardised
 from disvae_cli.metrics.unlabelled import kl
 from disvae_cli.records.codes import Encoded
 
-LIKELIHOOD_ITEMS = 256
+LIKELIHOOD_ITEMS, FEWEST_SEEN = 256, 30
+
+
+class Side(NamedTuple):
+    codes: np.ndarray
+    losses: np.ndarray
+    factors: np.ndarray  # N x K numbers; NaN where a label is missing
+    is_text: list[bool]
 
 
 class Fit(Protocol):
@@ -29,6 +37,9 @@ class Fit(Protocol):
     def predicted(self, count: int) -> np.ndarray: ...
 
     def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray: ...
+
+    def sides(self, region: str | None) -> tuple[Side, Side]:
+        """Some items outside a region, and some inside it."""
 
 
 def _needed(fit: Fit | None) -> Fit:
@@ -83,3 +94,38 @@ def log_likelihood(fit: Fit | None, encoded: Encoded, rng: np.random.Generator, 
         raise Undefined("needs Gaussian latents, and no pose")
     gaps = fit.log_likelihoods(few, likelihood_samples) + fit.losses[few] + fit.constant
     return elbo(fit, encoded) + float(gaps.mean()) + kl(encoded.take(few))
+
+
+def withheld(fit: Fit | None, region: str | None, rng: np.random.Generator) -> Result:
+    """R squared is against each factor's variance outside the region, since inside it a factor may be constant."""
+    from sklearn.neural_network import MLPRegressor
+
+    from disvae_cli.metrics.linear import small_fits
+
+    seen, unseen = _needed(fit).sides(region)
+    if len(seen.codes) < FEWEST_SEEN or not len(unseen.codes):
+        raise Undefined(f"needs labelled items inside the region, and {FEWEST_SEEN} outside it")
+    values, count = np.concatenate([seen.factors, unseen.factors]), len(seen.codes)
+    columns = [
+        (one[:, None] == np.unique(one)) * 1.0 if is_text else one[:, None]
+        for one, is_text in zip(values.T, seen.is_text, strict=True)
+    ]
+    targets = [
+        (one - one[:count].mean(0)) / one[:count].var(0).sum() ** 0.5 for one in columns if np.ptp(one[:count], 0).any()
+    ]
+    if not targets:
+        raise Undefined("no factor varies outside the region")
+    y, fitted = np.concatenate(targets, 1), 2 * count // 3
+    x = standardised(np.concatenate([seen.codes, unseen.codes]), seen.codes)
+    settings = {"batch_size": min(128, fitted // 8), "learning_rate_init": 3e-3, "max_iter": 60}
+    with small_fits():
+        reader = MLPRegressor(hidden_layer_sizes=(64, 64), random_state=int(rng.integers(1 << 31)), **settings)
+        errors = np.square(reader.fit(x[:fitted], y[:fitted].squeeze()).predict(x).reshape(y.shape) - y).sum(1)
+    return Result(
+        {
+            "withheld_reconstruction": float(unseen.losses.mean()),
+            "seen_reconstruction": float(seen.losses.mean()),
+            "withheld_r2": float(1 - errors[count:].mean() / len(targets)),
+            "seen_r2": float(1 - errors[fitted:count].mean() / len(targets)),
+        }
+    )

@@ -16,6 +16,10 @@ class Result:
     per_factor: dict[str, np.ndarray] = field(default_factory=dict)  # each K
     matrices: dict[str, np.ndarray] = field(default_factory=dict)  # each K x D
 
+    def take_in(self, other: "Result") -> None:
+        for part, values in vars(other).items():
+            getattr(self, part).update(values)
+
 
 def averaged(name: str, per_factor: np.ndarray, **matrices: np.ndarray) -> Result:
     """A score that is the mean of one number for each factor."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -12,10 +12,11 @@ from disvae_cli.config.process import usable_cores
 from disvae_cli.config.scores import BINS
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.factors import Factors
-from disvae_cli.records.latents import Latent
+from disvae_cli.records.latents import Latent, described
 
 MOST_CLASSES = 200
 FEWEST_ROWS_PER_CLASS = 5
+STAND_IN_ROWS, STAND_IN_LATENTS = 1500, 16
 T = TypeVar("T")
 
 
@@ -89,6 +90,21 @@ def make_sample(encoded: Encoded, factors: Factors | None, train_rows: int, note
     """`factors` has no missing label. Those that cannot be scored are dropped, with a note."""
     labels = [_label(factors, k, train_rows, note) for k in range(len(factors.columns))] if factors else []
     return Sample(on_a_line(encoded), encoded.latents, tuple(label for label in labels if label), train_rows)
+
+
+def stand_ins(sample: Sample) -> tuple[Sample, Sample]:
+    """The first rows with noise for their codes, and with a latent for each label. Few rows keep this quick."""
+    train = min(sample.train_rows, STAND_IN_ROWS)
+    rows = np.r_[:train, sample.train_rows : min(len(sample.codes), sample.train_rows + train // 2)]
+    labels = tuple(
+        replace(one, values=one.values[rows], classes=np.unique(one.classes[rows], return_inverse=True)[1])
+        for one in sample.labels
+    )
+    size, values = min(sample.codes.shape[1], STAND_IN_LATENTS), np.stack([one.values for one in labels], 1)
+    noise = np.random.default_rng(0).normal(size=(len(rows), max(2, size)))
+    perfect = np.c_[standardised(values, values), np.zeros((len(rows), int(len(labels) < 2)))]
+    first, second = (Sample(one, described(["gaussian"] * one.shape[1]), labels, train) for one in (noise, perfect))
+    return first, second
 
 
 def _label(factors: Factors, k: int, train_rows: int, note: Callable[[str], None]) -> Label | None:

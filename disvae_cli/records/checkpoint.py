@@ -13,6 +13,7 @@ from disvae_cli.records.latents import Latent
 from disvae_cli.records.preprocessing import Preprocessing
 
 Arrays = dict[str, np.ndarray]
+TRACKED = "scores/"  # starts the names, in the history, of the scores taken during training
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class Evaluation:
     notes: tuple[str, ...] = ()
     weights_id: str | None = None
     latent_names: tuple[str, ...] = ()
+    levels: dict[str, np.ndarray] = field(default_factory=dict)  # what noise, and a perfect code, would score
 
     def name_of(self, latent: int | None) -> str:
         return "none" if latent is None else self.latent_names[latent] if self.latent_names else f"z{latent}"
@@ -61,7 +62,8 @@ class Evaluation:
     def with_scores_of(self, newer: "Evaluation") -> "Evaluation":
         """Both must be of the same weights, rows and labels."""
         parts = {
-            part: getattr(self, part) | getattr(newer, part) for part in ("scores", "spreads", "matrices", "per_factor")
+            part: getattr(self, part) | getattr(newer, part)
+            for part in ("scores", "spreads", "matrices", "per_factor", "levels")
         }
         skipped = {name: why for name, why in (self.skipped | newer.skipped).items() if name not in parts["scores"]}
         settings = newer.settings | {
@@ -94,6 +96,11 @@ class Evaluation:
             "scores": self.scores,
             "skipped": self.skipped,
             "spreads": self.spreads,
+            "levels": {
+                name: {"noise": float(noise), "perfect": float(perfect)}
+                for name, (noise, perfect) in self.levels.items()
+                if np.isfinite(perfect)
+            },
             "factors": {
                 name: {"best_latent": latent} | {key: float(values[k]) for key, values in self.per_factor.items()}
                 for k, (name, latent) in enumerate(self.best_latents().items())

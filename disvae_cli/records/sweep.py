@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from disvae_cli.config.scores import COUNTS, UDR, VITAL, choose_scores
+from disvae_cli.config.scores import COUNTS, UDR, VITAL, WITHHELD, choose_scores
 
 # What a table shows when there are more scores than a page has room for.
-HEADLINE = ("mig", "dci_disentanglement", "d_lsbd", *VITAL)
+HEADLINE = ("mig", "dci_disentanglement", "d_lsbd", *WITHHELD, *VITAL)
+STATISTICS = {"median": ("median", "spread"), "mean": ("mean", "deviation")}
 # A run can be chosen only if it explains this share of what the sweep's best-fitting run does.
 LEAST_FIT = 0.9
 
@@ -42,16 +43,20 @@ class Summary:
     median: float
     spread: float | None  # the interquartile range; None for a single run
     count: int
+    mean: float
+    deviation: float | None  # with the divisor count - 1
 
     @classmethod
     def of(cls, values: list[float]) -> "Summary":
         low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
-        return cls(median, high - low if len(values) > 1 else None, len(values))
+        spread, deviation = (high - low, float(np.std(values, ddof=1))) if len(values) > 1 else (None, None)
+        return cls(median, spread, len(values), float(np.mean(values)), deviation)
 
-    def text(self, name: str) -> str:
+    def text(self, name: str, summary: str = "median") -> str:
         """Such as "0.312 (0.045)". Counts and nats need fewer decimals than scores between 0 and 1."""
         digits = 1 if name in COUNTS or abs(self.median) >= 10 else 2 if abs(self.median) > 1 else 3
-        return f"{self.median:z.{digits}f}" + ("" if self.spread is None else f" ({self.spread:.{digits}f})")
+        middle, width = (getattr(self, part) for part in STATISTICS[summary])
+        return f"{middle:z.{digits}f}" + ("" if width is None else f" ({width:.{digits}f})")
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,13 @@ class SweepResult:
     skipped: dict[str, str] = field(default_factory=dict)  # why a score that was asked for is missing from some run
     notes: tuple[str, ...] = ()
     named: tuple[str, ...] = ()  # the scores that --metrics chose, if it was given
+    summary: str = "median"  # or "mean"
+
+    @property
+    def caption(self) -> str:
+        return (
+            "Mean (standard deviation)" if self.summary == "mean" else "Median (interquartile range)"
+        ) + " over seeds"
 
     @cached_property
     def score_names(self) -> tuple[str, ...]:

@@ -34,10 +34,12 @@ class ColumnFit:
     pairs: list[tuple[str, str]]  # an input and its reconstruction, for a few rows
 
 
-def picture_pairs(ids: Sequence[str], inputs: np.ndarray, decoded: np.ndarray) -> list[tuple[str, str, str]]:
+def picture_pairs(
+    ids: Sequence[str], inputs: np.ndarray, decoded: np.ndarray, codes: np.ndarray
+) -> list[tuple[str, str, str, list[float]]]:
     return [
-        (name, picture_uri(picture(original), PAIR_SIDE), picture_uri(picture(again), PAIR_SIDE))
-        for name, original, again in zip(ids, inputs, decoded, strict=True)
+        (name, picture_uri(picture(original), PAIR_SIDE), picture_uri(picture(again), PAIR_SIDE), code)
+        for name, original, again, code in zip(ids, inputs, decoded, codes.tolist(), strict=True)
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from disvae_cli.figures.pictures import picture
-from disvae_cli.figures.table_traversal import table_traversal
+from disvae_cli.figures.table_traversal import MOST_COLUMNS, table_traversal
 from disvae_cli.figures.traversal_grid import traversal_grid
 from disvae_cli.records.traversal import Swept, Traversal
 from disvae_cli.reports.page import figure_uri, picture_uri
@@ -15,7 +15,6 @@ from disvae_cli.reports.page import figure_uri, picture_uri
 FRAME_BYTES = 2_200_000  # for all sliders together, which keeps a page under 5 MB
 FRAME_SIDES = (160, 96, 64, 32)
 GRID_SIDE, OVERVIEW_LATENTS, OVERVIEW_STEPS = 1400, 12, 10
-MOST_COLUMNS = 5
 BAR_REACH = 2.5  # standard deviations from a column's mean to the end of its bar
 
 
@@ -44,11 +43,12 @@ def explorer(fine: Traversal, with_frames: bool = True) -> Explorer:
             [[_bars(fine, values, columns) for values in sweep] for sweep, columns in zip(item, moved, strict=True)]
             for item in (fine.decoded if with_frames else [])
         ]
-        starts, overview = [], figure_uri(table_traversal(_thinned(fine)))
+        starts, overview = [], figure_uri(table_traversal(_thinned(fine, np.s_[:, :OVERVIEW_LATENTS, :])))
     else:
         moved, frames = [[] for _ in fine.latents], _pictures(fine) if with_frames else []
+        few = np.s_[:1, :OVERVIEW_LATENTS, :: math.ceil(fine.values.shape[1] / OVERVIEW_STEPS)]
         starts = [picture_uri(picture(start), 96) for start in fine.starts[: len(frames)]]
-        overview = picture_uri(traversal_grid(_thinned(fine)), GRID_SIDE)
+        overview = picture_uri(traversal_grid(_thinned(fine, few)), GRID_SIDE)
     sliders = [
         Slider(
             latent,
@@ -62,13 +62,12 @@ def explorer(fine: Traversal, with_frames: bool = True) -> Explorer:
     return Explorer(sliders, fine.items[: len(frames)], starts, fine.left_out, overview)
 
 
-def _thinned(traversal: Traversal) -> Traversal:
-    """The leading latents in fewer steps, from the first item."""
-    part = np.s_[:1, :OVERVIEW_LATENTS, :: math.ceil(traversal.values.shape[1] / OVERVIEW_STEPS)]
+def _thinned(traversal: Traversal, part: tuple[slice, slice, slice]) -> Traversal:
+    """Some of its items, latents and steps."""
     return replace(
         traversal,
-        items=traversal.items[:1],
-        latents=traversal.latents[:OVERVIEW_LATENTS],
+        items=traversal.items[part[0]],
+        latents=traversal.latents[part[1]],
         values=traversal.values[part[1:]],
         codes=traversal.codes[part],
         decoded=traversal.decoded[part],
@@ -77,8 +76,8 @@ def _thinned(traversal: Traversal) -> Traversal:
 
 def _bars(traversal: Traversal, values: np.ndarray, columns: list[int]) -> list[tuple[str, float]]:
     form = traversal.preprocessing
-    bars = np.clip((values - form.centre) / form.spread / BAR_REACH, -1, 1)
-    return [(form.cell_text(column, values[column]), round(float(bars[column]), 3)) for column in columns]
+    bars = [np.clip((values[at] - form.centre[at]) / form.spread[at] / BAR_REACH, -1, 1) for at in columns]
+    return [(form.cell_text(at, values[at]), round(float(bar), 3)) for at, bar in zip(columns, bars, strict=True)]
 
 
 def _pictures(traversal: Traversal) -> list[list[list[Any]]]:

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib import colormaps, colors
 
 from disvae_cli.figures.pictures import picture
+from disvae_cli.figures.table_traversal import MOST_COLUMNS
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.traversal import Traversal
-from disvae_cli.reports.explorer import BAR_REACH, MOST_COLUMNS
+from disvae_cli.reports.explorer import BAR_REACH
 from disvae_cli.reports.page import picture_uri
 from disvae_cli.runs.examples import Examples
 from disvae_cli.runs.run import Run
@@ -18,15 +19,18 @@ STOPS, SHOWN_COLUMNS = 97, 24
 POINTS, POINT_SIDE, MOST_LABELS, MOST_COLOURS = 400, 40, 12, 10
 
 
-def live_decoder(run: Run, traversal: Traversal) -> dict[str, Any] | None:
+def decoder_graph(run: Run) -> dict[str, Any] | None:
+    """None if the page cannot run it."""
     from disvae_cli.runs.tracing import decoder_steps
 
     form = run.preprocessing
     if form.pictures or not (form.is_table or form.shape[2] in (1, 3)):
         return None
-    if (graph := decoder_steps(run.model, len(run.latents))) is None:
-        return None
-    sliders = []
+    return decoder_steps(run.model, len(run.latents))
+
+
+def live_decoder(graph: dict[str, Any], traversal: Traversal) -> dict[str, Any]:
+    form, sliders = traversal.preprocessing, []
     for latent, values in zip(traversal.latents, traversal.values, strict=True):
         if latent.kind != "quantised" and not (latent.scale and latent.scale.classes):
             values = np.linspace(values[0], values[-1], STOPS)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from disvae_cli import __version__
-from disvae_cli.config.scores import score_of, score_text
+from disvae_cli.config.scores import level_text, score_of, score_text
 
 LOSSLESS_PIXELS = 64 * 64
 
@@ -26,7 +26,7 @@ def render(template: str, **contents: Any) -> str:
     )
     environment.filters["number"] = format
     return environment.get_template(template).render(
-        version=__version__, score_of=score_of, score=score_text, **contents
+        version=__version__, score_of=score_of, score=score_text, level=level_text, **contents
     )
 
 

@@ -8,7 +8,7 @@ from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.traverse import most_cells, traverse
 from disvae_cli.api.verdict import verdict
 from disvae_cli.config.errors import Progress
-from disvae_cli.config.scores import GROUPS, MEANINGS, VITAL, choose_scores
+from disvae_cli.config.scores import GROUPS, MEANINGS, VITAL, WITHHELD, choose_scores, score_of
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.load import is_built_in
 from disvae_cli.figures.heat_map import heat_map
@@ -18,11 +18,11 @@ from disvae_cli.records.sweep import HEADLINE
 from disvae_cli.records.traversal import Swept, Traversal
 from disvae_cli.reports import charts, example_views
 from disvae_cli.reports.explorer import Explorer, explorer
-from disvae_cli.reports.live import live_decoder, scatter
+from disvae_cli.reports.live import decoder_graph, live_decoder, scatter
 from disvae_cli.reports.page import figure_uri, render
 from disvae_cli.runs.examples import Examples, data_if_at_hand, take_examples, take_extremes
-from disvae_cli.runs.kept_scores import kept_evaluation
 from disvae_cli.runs.run import Run
+from disvae_cli.runs.scores.kept_scores import kept_evaluation
 
 TABLE_VALUES, ROW_CELLS = 1 << 22, 2
 SLIDER_STEPS, SLIDER_ITEMS, PICTURE_PAIRS = 17, 4, 12
@@ -31,8 +31,12 @@ SLIDER_STEPS, SLIDER_ITEMS, PICTURE_PAIRS = 17, 4, 12
 def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_options: dict[str, Any], items: Any) -> str:
     dataset = data_if_at_hand(run, progress, data_options)
     evaluation = _evaluation(run, dataset, hardware, progress, data_options)
-    traversal = _fine_traversal(run, hardware, evaluation, data_options | ({"items": items} if items else {}))
-    live = live_decoder(run, traversal)
+    graph = decoder_graph(run)
+    is_real = graph is None and dataset is not None and not run.preprocessing.shown.is_table
+    traversal = _fine_traversal(
+        run, hardware, evaluation, data_options | {"real": is_real} | ({"items": items} if items else {})
+    )
+    live = graph and live_decoder(graph, traversal)
     sliders = explorer(traversal, with_frames=not live)
     examples, shown = _show_data(run, dataset, hardware, traversal) if dataset else (None, None)
     circles = None
@@ -47,6 +51,7 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
         verdict=verdict(run, evaluation),
         explorer=sliders,
         live=live,
+        is_real=is_real,
         points=scatter(examples) if examples else None,
         torus=circles,
         data=shown,
@@ -56,7 +61,7 @@ def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_option
         kl_chart=_kl_chart(run, traversal.latents),
         groups=GROUPS,
         meanings=MEANINGS,
-        headline=[name for name in HEADLINE if name not in VITAL],
+        headline=[name for name in HEADLINE if name not in (*VITAL, *WITHHELD)],
     )
 
 
@@ -88,15 +93,18 @@ def _evaluation(
     if dataset is None or (kept and dataset.factors is None):
         return kept
     if dataset.factors is None:
-        return evaluate(run, metrics=[*VITAL, "explained_pca", "kl"], progress=progress, **hardware, **data_options)
+        return evaluate(
+            run, metrics=[*VITAL, "explained_pca", "kl"], loaded=dataset, progress=progress, **hardware, **data_options
+        )
     if (
         kept
         and kept.factor_names
+        and kept.levels
         and not kept.settings["excluded_factors"]
         and {*choose_scores()} <= {*kept.scores, *kept.skipped}
     ):
         return kept
-    return evaluate(run, progress=progress, **hardware, **data_options)
+    return evaluate(run, levels=True, loaded=dataset, progress=progress, **hardware, **data_options)
 
 
 def _show_data(
@@ -113,7 +121,8 @@ def _show_data(
     rows = np.random.default_rng(0).permutation(held if len(held) else examples.rows)
     rows = rows[: min(len(examples.rows), TABLE_VALUES // form.shape[0]) if form.is_table else PICTURE_PAIRS]
     ids, inputs = dataset.ids(rows), dataset.items[rows]
-    decoded = inference.decode(inference.encode(dataset.items, rows).mean, inference.context(dataset.items, rows))
+    codes = inference.encode(dataset.items, rows).mean
+    decoded = inference.decode(codes, inference.context(dataset.items, rows))
     shown: dict[str, Any] = {
         "source": dataset.source,
         "is_own": dataset.fingerprint == run.fingerprint,
@@ -131,7 +140,7 @@ def _show_data(
         shown["ids"] = ids[: example_views.SHOWN_ROWS]
         shown["columns"] = example_views.column_fits(form, form.in_own_units(inputs), form.in_own_units(decoded))
     else:
-        shown["pairs"] = example_views.picture_pairs(ids, inputs, decoded)
+        shown["pairs"] = example_views.picture_pairs(ids, inputs, decoded, codes)
     return examples, shown
 
 
@@ -145,6 +154,11 @@ def _curves(run: Run) -> dict[str, str]:
         held_out = (holdout["step"], holdout[name]) if name in holdout and not is_weight else None
         title = " ".join("KL" if word == "kl" else word for word in name.split("_"))
         curves[title[:1].upper() + title[1:]] = figure_uri(charts.training_curve((history["step"], values), held_out))
+    scores = run.score_history
+    for name, values in scores.items():
+        if name != "step" and (taken := np.isfinite(values)).any():
+            curve = scores["step"][taken], values[taken]
+            curves[f"Score: {score_of(name).title}"] = figure_uri(charts.training_curve(curve, None))
     return curves
 
 

@@ -1,6 +1,7 @@
 """Items of a run's data with their codes, for the figures that show the data itself."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from disvae_cli.runs.inference import Inference
 
 EXAMPLES, POOL = 2048, 20_000
+BLOCK_VALUES, MOST_BLOCK_ROWS = 1 << 22, 1 << 15
 EMPHASIS = 30  # how much more it counts to miss on the swept latent than on any other
 
 
@@ -51,13 +53,23 @@ def take_examples(dataset: Dataset, inference: "Inference", count: int = EXAMPLE
     return Examples(dataset, rows, inference.encode(dataset.items, rows))
 
 
+def row_blocks(dataset: Dataset, progress: Progress = None) -> Iterator[np.ndarray]:
+    """All its rows, as many at a time as fit in little memory."""
+    size = min(MOST_BLOCK_ROWS, max(1, BLOCK_VALUES // math.prod(dataset.preprocessing.shape)))
+    for start in range(0, len(dataset), size):
+        yield np.arange(start, end := min(start + size, len(dataset)))
+        if progress:
+            progress(end, len(dataset))
+
+
 def take_extremes(dataset: Dataset, inference: "Inference", count: int) -> Examples:
     """The `count` lowest and highest of all the items, in each latent."""
-    rows = np.zeros(0, int)
-    for start in range(0, len(dataset), POOL):
-        rows = np.r_[rows, start : min(start + POOL, len(dataset))]
-        order = inference.encode(dataset.items, rows).mean.argsort(0)
-        rows = rows[np.union1d(order[:count], order[-count:])]
+    rows, codes = np.zeros(0, int), np.zeros((0, len(inference.run.latents)))
+    for block in row_blocks(dataset):
+        rows, codes = np.r_[rows, block], np.r_[codes, inference.encode(dataset.items, block).mean]
+        order = codes.argsort(0)
+        kept = np.union1d(order[:count], order[-count:])
+        rows, codes = rows[kept], codes[kept]
     return Examples(dataset, rows, inference.encode(dataset.items, rows))
 
 

@@ -16,28 +16,29 @@ class _Half(nn.Module):
         super().__init__()
         self.model, self.method = model, method
 
-    def forward(self, given: Tensor) -> Tensor:
-        return getattr(self.model, self.method)(given)
+    def forward(self, given: Tensor, covariates: Tensor | None = None) -> Tensor:
+        return getattr(self.model, self.method)(given, covariates)
 
 
 def onnx_graphs(run: Run) -> tuple[bytes, bytes]:
     model, form = load_model(run).eval().requires_grad_(False), run.preprocessing
     items = torch.zeros(3, *form.shape, dtype=torch.float32 if form.is_table else torch.uint8)
+    known = {"covariates": torch.zeros(3, form.covariate_width)} if form.covariates else {}
     return (
-        _graph(_Half(model, "encode"), items, "x", "mean"),
-        _graph(_Half(model, "decode"), torch.zeros(3, len(run.latents)), "z", "x"),
+        _graph(_Half(model, "encode"), {"x": items, **(known if form.is_table else {})}, "mean"),
+        _graph(_Half(model, "decode"), {"z": torch.zeros(3, len(run.latents)), **known}, "x"),
     )
 
 
-def _graph(half: _Half, example: Tensor, takes: str, gives: str) -> bytes:
+def _graph(half: _Half, examples: dict[str, Tensor], gives: str) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             half.eval(),
-            (example,),
-            input_names=[takes],
+            tuple(examples.values()),
+            input_names=list(examples),
             output_names=[gives],
-            dynamic_shapes=[{0: "items"}],
+            dynamic_shapes=[{0: "items"}] * len(examples),
             verbose=False,
         )
     assert program is not None

@@ -1,7 +1,8 @@
 """A run's model, ready to encode and decode arrays."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +14,7 @@ from disvae_cli.config.option import parse_all
 from disvae_cli.config.training import DEVICE_OPTIONS
 from disvae_cli.core.batch import Batch
 from disvae_cli.core.latents import log_normal
+from disvae_cli.core.shards import spread
 from disvae_cli.data.dataset import Items, extras_of
 from disvae_cli.records.codes import Encoded
 from disvae_cli.runs.run import Run
@@ -37,21 +39,32 @@ class Inference:
 
     def encode(self, items: Items, rows: np.ndarray | None = None, progress: Progress = None) -> Encoded:
         rows = np.arange(len(items)) if rows is None else rows
-        return replace(encode_rows(self.model, partial(self.batch, items), rows, progress), latents=self.run.latents)
+        with self._computing():
+            return replace(
+                encode_rows(self.model, partial(self.batch, items), rows, progress), latents=self.run.latents
+            )
+
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        with torch.inference_mode(), exact_kernels(), self.runtime.cores(self.run.config):
+            yield
 
     def context(self, items: Items, rows: np.ndarray) -> dict[str, np.ndarray]:
         """What decoding these items' codes takes from the items: their covariates, and the totals of their counts."""
         named = {name: part[rows] for name, part in extras_of(items).items()}
         return named | ({"x": items[rows]} if "count" in self.run.preprocessing.kinds else {})
 
-    @torch.inference_mode()
-    @exact_kernels()
     def decode(self, codes: np.ndarray, context: Mapping[str, np.ndarray] | None = None) -> np.ndarray:
         """N x D codes to N x H x W x C pixels in [0, 1], or to N x F standardised values."""
         decoded = np.empty((len(codes), *self.model.shape), np.float32)
-        for part in batches(self.model, len(codes)):
+
+        @torch.inference_mode()
+        def decode(part: slice) -> None:
             code = self.runtime.tensor(codes[part].astype(np.float32))
             decoded[part] = self.model.expected(code, self._on_device(context or {}, part)).cpu().numpy()
+
+        with self._computing():
+            spread(decode, list(batches(self.model, len(codes))))
         return decoded
 
     @torch.inference_mode()
@@ -59,33 +72,31 @@ class Inference:
         """What the encoder sees of each item, flattened, with NaN for what is missing."""
         return self.model.likelihood.features(self.batch(items, rows).x, torch.float32).flatten(1).cpu().numpy()
 
-    @torch.inference_mode()
-    @exact_kernels()
     def predicted(self, codes: np.ndarray, items: Items, rows: np.ndarray) -> np.ndarray:
         context = self.context(items, rows)
-        parts = (
-            self.model.predicted(self.runtime.tensor(codes[part]), self._on_device(context, part))
-            for part in batches(self.model, len(codes))
-        )
-        return np.concatenate([part.cpu().numpy() for part in parts])
 
-    @torch.inference_mode()
+        @torch.inference_mode()
+        def predict(part: slice) -> np.ndarray:
+            return self.model.predicted(self.runtime.tensor(codes[part]), self._on_device(context, part)).cpu().numpy()
+
+        with self._computing():
+            return np.concatenate(spread(predict, list(batches(self.model, len(codes)))))
+
     def reconstruction(self, items: Items, rows: np.ndarray, seed: int) -> np.ndarray:
         """Each item's reconstruction loss in nats, from one sampled code."""
         losses = np.empty(len(rows), np.float32)
-        with self.runtime.repeatable(seed):
+        with self.runtime.repeatable(seed), self._computing():
             for part in batches(self.model, len(rows)):
                 x = self.model.prepared(self.batch(items, rows[part]))
                 losses[part] = self.model.reconstruction(self.model.posterior(x).sample(), x).cpu().numpy()
         return losses
 
-    @torch.inference_mode()
     def log_likelihood(
         self, items: Items, rows: np.ndarray, samples: int, seed: int, progress: Progress = None
     ) -> np.ndarray:
         """Each item's importance-weighted log-likelihood in nats, with the likelihood's constant."""
         estimates = np.empty(len(rows))
-        with self.runtime.repeatable(seed):
+        with self.runtime.repeatable(seed), self._computing():
             for place in range(len(rows)):
                 x = self.batch(items, rows[place : place + 1])
                 q = self.model.posterior(x)

@@ -13,10 +13,10 @@ from disvae_cli.config.data_options import DATA_OPTIONS
 from disvae_cli.config.errors import DisvaeError, Progress
 from disvae_cli.config.methods import METHODS
 from disvae_cli.config.option import flag
-from disvae_cli.config.sweep import INCIDENTAL
-from disvae_cli.config.training import Config, train_options
+from disvae_cli.config.studies import is_rule
+from disvae_cli.config.training import INCIDENTAL, Config, train_options
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.rows import hold_out, random_rows
+from disvae_cli.data.rows import random_rows
 from disvae_cli.data.told import guide_labels
 from disvae_cli.runs.features import load_items
 from disvae_cli.runs.run import Run, open_run
@@ -25,7 +25,7 @@ from disvae_cli.training.samplers import varying
 STRUCTURE = ("arch", "latents", "features", "covariates", "pose")  # the settings that give the weights their shapes
 
 
-def resolved(config: Config, dataset: Dataset, items: int) -> Config:
+def resolved(config: Config, dataset: Dataset, rows: np.ndarray) -> Config:
     """Every setting filled in, and every path made absolute so that the run works from any folder."""
     options = dict(config.method_options)
     if options.get("pairs"):
@@ -35,13 +35,15 @@ def resolved(config: Config, dataset: Dataset, items: int) -> Config:
     circles = len(varying(dataset.factors)) or 2 if config.entry.latent == "circular" else 0
     config = replace(config, features=(dataset.preprocessing.features or {}).get("model"))
     form = dataset.preprocessing
-    config = recipes.resolve(config, items, form.shape, circles, form.is_table and form.shows_counts())
+    pixels = np.zeros(0) if form.is_table else _some_pictures(dataset, rows)
+    is_two_tone = bool(pixels.size and ((pixels == 0) | (pixels == 255)).all())
+    config = recipes.resolve(config, len(rows), form.shape, circles, form.is_table and form.shows_counts(), is_two_tone)
     if "beta" in config.automatic and (config.method, config.recipe, config.likelihood) == (
         "beta-vae",
         "fast",
         "bernoulli",
     ):
-        beta = recipes.suited_beta(_explainable(dataset, hold_out(len(dataset), config.holdout)[0]))
+        beta = recipes.suited_beta(_explainable(pixels / np.float32(255)))
         config = replace(config, method_options={**config.method_options, "beta": beta})
     if config.likelihood == "counts" and form.countable().sum() < 2:
         raise DisvaeError(
@@ -50,10 +52,13 @@ def resolved(config: Config, dataset: Dataset, items: int) -> Config:
     return config
 
 
-def _explainable(dataset: Dataset, rows: np.ndarray) -> float:
-    """The Bernoulli loss of the mean image, less that of a perfect copy, in nats."""
+def _some_pictures(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     count = max(16, min(256, (1 << 22) // math.prod(dataset.preprocessing.shape)))
-    pixels = dataset.items[rows[random_rows(len(rows), count, seed=0)]] / np.float32(255)
+    return dataset.items[rows[random_rows(len(rows), count, seed=0)]]
+
+
+def _explainable(pixels: np.ndarray) -> float:
+    """The Bernoulli loss of the mean image, less that of a perfect copy, in nats."""
 
     def entropy(shares: np.ndarray) -> float:
         return -float(sum((part * np.log(part + 1e-9)).sum(dtype=np.float64) for part in (shares, 1 - shares)))
@@ -61,13 +66,18 @@ def _explainable(dataset: Dataset, rows: np.ndarray) -> float:
     return entropy(pixels.mean(0)) - entropy(pixels) / len(pixels)
 
 
-def supervision_of(config: Config, dataset: Dataset) -> str:
+def supervision_of(config: Config, dataset: Dataset, rows: np.ndarray) -> str:
+    """A fingerprint of whatever the labels decide in training."""
+    if is_rule(config.correlate) or is_rule(config.withhold):
+        return hashlib.sha256(rows.tobytes() + _taught(config, dataset).encode()).hexdigest()
+    return _taught(config, dataset)
+
+
+def _taught(config: Config, dataset: Dataset) -> str:
     if config.guide or config.covariates:
         told = [guide_labels(config, dataset)[1]] if config.guide else []
         content = b"".join(part.tobytes() for part in [*told, *dataset.extras.values()])
-        return hashlib.sha256(
-            content + supervision_of(replace(config, guide=(), covariates=()), dataset).encode()
-        ).hexdigest()
+        return hashlib.sha256(content + _taught(replace(config, guide=(), covariates=()), dataset).encode()).hexdigest()
     if config.entry.batches == "items":
         return ""
     if pairs := config.method_options.get("pairs"):

@@ -1,6 +1,7 @@
 """A saved run, opened without torch."""
 
 import math
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,11 @@ import numpy as np
 
 from disvae_cli.config import recipes
 from disvae_cli.config.data_options import DATA_OPTIONS, IN_MEMORY, RUN_DATA_OPTIONS, DataOptions
-from disvae_cli.config.errors import DisvaeError, Progress, notes
+from disvae_cli.config.errors import DisvaeError, Progress, notes, quietly
 from disvae_cli.config.option import parse_all
 from disvae_cli.data.rows import hold_out
 from disvae_cli.files.names import CHECKPOINT, as_text
-from disvae_cli.records.checkpoint import Arrays, Checkpoint, weights_id
+from disvae_cli.records.checkpoint import TRACKED, Arrays, Checkpoint, weights_id
 from disvae_cli.records.codes import COLLAPSE_ADVICE, NO_STRUCTURE, Encoded
 from disvae_cli.store.checkpoint import is_checkpoint, read_checkpoint
 from disvae_cli.store.run_folder import newest_run
@@ -53,7 +54,13 @@ class Run(Checkpoint):
 
     @property
     def history(self) -> Arrays:
-        return self.arrays["history"]
+        return {name: curve for name, curve in self.arrays["history"].items() if not name.startswith(TRACKED)}
+
+    @property
+    def score_history(self) -> Arrays:
+        """What --evaluate-every recorded: `step`, and each score."""
+        history = self.arrays["history"]
+        return {name.removeprefix(TRACKED): curve for name, curve in history.items() if name.startswith(TRACKED)}
 
     @property
     def holdout(self) -> Arrays:
@@ -87,6 +94,15 @@ class Run(Checkpoint):
     def held_out(self, dataset: "Dataset") -> np.ndarray:
         """The rows that training never saw, if this is the run's own data."""
         return hold_out(len(dataset), self.config.holdout if dataset.fingerprint == self.fingerprint else 0)[1]
+
+    def trained_on(self, dataset: "Dataset") -> np.ndarray:
+        """The rows that training drew from; all of them, if this is other data or has other labels."""
+        if dataset.fingerprint == self.fingerprint:
+            from disvae_cli.data.studies import training_rows
+
+            with suppress(DisvaeError), quietly():
+                return training_rows(self.config, dataset)
+        return np.setdiff1d(np.arange(len(dataset)), self.held_out(dataset))
 
     @property
     def sample(self) -> Encoded:

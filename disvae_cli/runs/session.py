@@ -11,14 +11,16 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from disvae_cli import __version__
 from disvae_cli.config.errors import DisvaeError, JobError, Progress, examples, notes, quietly
 from disvae_cli.config.training import Config
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.rows import hold_out
+from disvae_cli.data.studies import training_rows
 from disvae_cli.files.names import CHECKPOINT
-from disvae_cli.records.checkpoint import Facts
+from disvae_cli.records.checkpoint import TRACKED, Arrays, Facts
 from disvae_cli.records.codes import ACTIVE_KL
 from disvae_cli.records.latents import Latent
 from disvae_cli.records.preprocessing import Preprocessing
@@ -26,6 +28,7 @@ from disvae_cli.runs.outputs import Inputs
 from disvae_cli.runs.resolution import resolved, starting_run, supervision_of, training_data
 from disvae_cli.runs.run import Run
 from disvae_cli.runs.status import Interrupted, Status
+from disvae_cli.runs.watching import Board, with_scores
 from disvae_cli.runs.weights import as_arrays, load_tensors
 from disvae_cli.store import run_folder
 from disvae_cli.store.checkpoint import write_checkpoint
@@ -53,13 +56,15 @@ def train_session(
         earlier = previous or starting_run(config)
         dataset = training_data(config, earlier, array, reading if leads else None)
         runtime = runtime.suited_to(config, dataset.preprocessing.is_table, config.precision)
-        rows, held = hold_out(len(dataset), config.holdout)
-        config = resolved(config, dataset, len(rows))
+        rows, held = training_rows(config, dataset), hold_out(len(dataset), config.holdout)[1]
+        config = resolved(config, dataset, rows)
         if previous is None:
             dataset = replace(dataset, preprocessing=dataset.preprocessing.for_likelihood(config.likelihood))
             _tell_kinds(dataset.preprocessing)
-        supervision = supervision_of(config, dataset)
+        supervision = supervision_of(config, dataset, rows)
         stack.enter_context(runtime.repeatable(config.seed))
+        stack.enter_context(runtime.cores(config))
+        stack.enter_context(threadpool_limits(1, "blas"))  # NumPy's idle threads spin too
         if previous is not None:
             _check_continuation(previous, config, dataset, supervision, runtime)
         trainer = Trainer(config, dataset, rows, held, runtime)
@@ -70,7 +75,7 @@ def train_session(
                 load_tensors(previous, group, tensors)
             trainer.restore_curves(previous.step, previous.history, previous.holdout)
         elif earlier is not None:
-            _take_weights(earlier, trainer.tensors()["model"])
+            _take_weights(earlier, trainer.tensors()["model"], config.guide != earlier.config.guide)
 
         runtime.anyone(False)  # every process has seen the folder as it was, before the first one writes to it
         if folder is None:
@@ -107,6 +112,8 @@ def train_session(
         run = _train(
             trainer,
             Run(path, config, dataset.preprocessing, facts, previous.latents if previous else (), {}),
+            dataset,
+            previous.score_history if previous else {},
             progress if leads else None,
         )
     if run.step < config.steps:
@@ -122,8 +129,11 @@ def _tell_kinds(form: Preprocessing) -> None:
             notes.info(f"{title}: {len(names):,} column(s), {examples(names, 6)}")
 
 
-def _take_weights(earlier: Run, tensors: dict[str, torch.Tensor]) -> None:
-    stored = earlier.arrays["model"]
+def _take_weights(earlier: Run, tensors: dict[str, torch.Tensor], has_other_guides: bool) -> None:
+    stored, reading = dict(earlier.arrays["model"]), "decoder.entry.weight"
+    if has_other_guides:  # their inputs come last, and start afresh
+        kept = min(stored[reading].shape[1], tensors[reading].shape[1])
+        stored[reading] = np.pad(stored[reading][:, :kept], [(0, 0), (0, tensors[reading].shape[1] - kept)])
     shared = {name: tensor for name, tensor in tensors.items() if name in stored or "rings." not in name}
     if any(name not in stored or stored[name].shape != tensor.shape for name, tensor in shared.items()):
         raise DisvaeError(f"The weights of {earlier.name} do not fit these settings. Keep its kind of latents.")
@@ -131,19 +141,32 @@ def _take_weights(earlier: Run, tensors: dict[str, torch.Tensor]) -> None:
         tensor.copy_(torch.from_numpy(stored[name]))
 
 
-def _train(trainer: Trainer, blank: Run, progress: Callable[[Status], None] | None) -> Run:
-    """Run the loop, and save whenever it says so."""
+def _train(
+    trainer: Trainer, blank: Run, dataset: Dataset, scores: Arrays, progress: Callable[[Status], None] | None
+) -> Run:
+    """Run the loop, and score and save whenever it is time to."""
+    config, leads = trainer.config, trainer.runtime.rank == 0
     first_step, started, shown, run = trainer.step, time.perf_counter(), 0.0, None
-    with _deferred_interrupts() as interrupted:
+    with ExitStack() as stack:
+        interrupted = stack.enter_context(_deferred_interrupts())
+        if board := Board(blank.path.parent, first_step) if config.tensorboard and leads else None:
+            stack.enter_context(board.writer)
         # A run that has already finished is only saved again, which mends a config.yaml that a kill left behind.
-        for save in trainer.run(interrupted.is_set) if trainer.step < trainer.config.steps else [True]:
+        for save in trainer.run(interrupted.is_set) if trainer.step < config.steps else [True]:
             now = time.perf_counter()
-            if progress is not None and trainer.step > first_step and now - shown > STATUS_SECONDS:
-                shown = now
+            if leads and trainer.step > first_step and trainer.is_scored():
+                scores = with_scores(scores, _snapshot(trainer, blank, now - started, {}), dataset)
+            is_shown = trainer.step > first_step and now - shown > STATUS_SECONDS
+            shown = now if is_shown else shown
+            if progress is not None and is_shown:
                 progress(_status(trainer, (trainer.step - first_step) / (now - started)))
+            if board and (is_shown or save):
+                history = {name: curve[: None if save else -1] for name, curve in trainer.history.arrays().items()}
+                for group, curves in {"training": history, "held_out": trainer.holdout, "scores": scores}.items():
+                    board.write(group, curves)
             if save:
-                run = _snapshot(trainer, blank, now - started)
-                if trainer.runtime.rank == 0:
+                run = _snapshot(trainer, blank, now - started, scores)
+                if leads:
                     write_checkpoint(run.path, run)
                     run_folder.write_config(run.path.parent, run.config.to_dict())
     assert run is not None
@@ -163,7 +186,7 @@ def _with_names(latents: tuple[Latent, ...], earlier: tuple[Latent, ...]) -> tup
     return tuple(replace(one, name=old.name) for one, old in zip(latents, earlier or latents, strict=True))
 
 
-def _snapshot(trainer: Trainer, blank: Run, seconds: float) -> Run:
+def _snapshot(trainer: Trainer, blank: Run, seconds: float, scores: Arrays) -> Run:
     rows = trainer.sample_rows
     codes, terms = trainer.encode(rows), trainer.measure(rows)
     if not np.isfinite([*terms.values(), codes.mean.sum()]).all():
@@ -171,6 +194,7 @@ def _snapshot(trainer: Trainer, blank: Run, seconds: float) -> Run:
     sample = {"rows": rows, "mean": codes.mean} | ({} if codes.logvar is None else {"logvar": codes.logvar})
     arrays = {group: as_arrays(tensors) for group, tensors in trainer.tensors().items()}
     arrays |= {"history": trainer.history.arrays(), "holdout": trainer.holdout, "sample": sample}
+    arrays["history"] |= {TRACKED + name: curve for name, curve in scores.items()}
     if trainer.guiding:
         arrays["guide"] = {"seen": trainer.guiding.seen}
     # Batches and noise follow from these two numbers alone.

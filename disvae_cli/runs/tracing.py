@@ -31,6 +31,10 @@ FORMULAS = {
     "tanh",
     "cos",
     "sin",
+    "exp",
+    "log",
+    "neg",
+    "clamp_min",
 }
 
 
@@ -94,12 +98,22 @@ class _Recorder(TorchDispatchMode):
             self._formula("copy", out, args[0])
         elif name in FORMULAS and not kwargs:
             self._formula(name, out, *args, *[0.01] * (name == "leaky_relu" and len(args) == 1))
+        elif name == "clamp" and len(args) == 2:
+            self._formula("clamp_min", out, *args)
+        elif name == "logsumexp" and args[0].ndim == 2 and list(args[1]) == [1] and out.ndim == 2:
+            self._formula("exp", terms := self.hold(torch.empty_like(args[0])), args[0])
+            self._formula("copy", out, 0.0)
+            self._product(out, terms, torch.ones(1, 1).expand(terms.shape[1], 1))
+            self._formula("log", out, out)
         elif name in ("mm", "bmm", "addmm") and not kwargs:
             self._formula("copy", out, args[0] if name == "addmm" else 0.0)
             self._product(out, *args[-2:])
         elif name == "cat":
             axis = args[1] if len(args) > 1 else 0
             for place, part in zip(out.split([part.shape[axis] for part in args[0]], axis), args[0], strict=True):
+                self._formula("copy", place, part)
+        elif name == "stack":
+            for place, part in zip(out.unbind(*args[1:]), args[0], strict=True):
                 self._formula("copy", place, part)
         elif name == "index" and len(args[1]) == 2 and args[1][0] is None and _address(args[1][1]) not in self.varying:
             for at, source in enumerate(args[1][1].tolist()):
@@ -124,8 +138,16 @@ class _Recorder(TorchDispatchMode):
     def _convolution(self, out: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> None:
         """One product for each place in the kernel."""
         stride, (down, across), dilation, is_transposed, _, groups = settings
-        if is_transposed or groups != 1 or {*stride, *dilation} != {1}:
+        if groups != 1 or {*dilation} != {1} or ({*stride} != {1} and not is_transposed):
             raise _Unsuited
+        if is_transposed:
+            padded = self.hold(functional.pad(out, (across, across, down, down)).clone())[0].permute(1, 2, 0)
+            self._formula("copy", padded, 0.0 if bias is None else bias)
+            for row, column in product(*map(range, weight.shape[2:])):
+                window = padded[row :: stride[0], column :: stride[1]][: x.shape[2], : x.shape[3]]
+                self._product(window, x[0].permute(1, 2, 0), weight[:, :, row, column])
+            self._formula("copy", out[0].permute(1, 2, 0), padded[down:, across:][: out.shape[2], : out.shape[3]])
+            return
         padded = self.hold(functional.pad(x, (across, across, down, down)).clone())[0].permute(1, 2, 0)
         self._formula("copy", padded[down : down + x.shape[2], across : across + x.shape[3]], x[0].permute(1, 2, 0))
         self._formula("copy", pixels := out[0].permute(1, 2, 0), 0.0 if bias is None else bias)

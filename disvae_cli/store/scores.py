@@ -13,7 +13,7 @@ from disvae_cli.records.scores import Evaluation
 
 SCORES_FILE = "scores.h5"  # its name in a run folder
 FORMAT, VERSION = "disvae-scores", 1
-_NUMBERS, _ARRAYS = ("scores", "spreads"), ("matrices", "per_factor", "per_latent")
+_NUMBERS, _ARRAYS = ("scores", "spreads"), ("matrices", "per_factor", "per_latent", "levels")
 _DETAILS = ("title", "skipped", "factor_names", "settings", "notes", "weights_id", "latent_names")
 
 
@@ -44,4 +44,4 @@ def read_scores(path: Path) -> Evaluation:
 
 def _members(file: h5py.File, arrays: dict[str, Any], group: str) -> dict[str, Any]:
     """A group's arrays, in the order in which they were written."""
-    return {name: arrays[f"{group}/{name}"] for name in file[group]}
+    return {name: arrays[f"{group}/{name}"] for name in file.get(group, ())}

@@ -15,7 +15,7 @@ from disvae_cli.records.sweep import SweepResult, SweepRun
 
 FORMAT, VERSION = "disvae-sweep", 1
 _TEXTS = ("setting", "recipe", "data", "folder", "status", "error")
-_HEADER = ("title", "skipped", "notes", "named")
+_HEADER = ("title", "skipped", "notes", "named", "summary")
 
 
 def write_sweep(result: SweepResult) -> None:
@@ -43,8 +43,16 @@ def read_sweep(path: Path) -> SweepResult:
             arrays = plain_arrays(file)
         header = json.loads(arrays["header"].item())
         runs = tuple(_run(arrays, row) for row in range(len(arrays["runs/seed"])))
-        title, skipped, notes, named = (header[name] for name in _HEADER)
-        return SweepResult(path.parent, str(title), runs, dict(skipped), tuple(notes), tuple(named))
+        title, skipped, notes, named, summary = (({"summary": "median"} | header)[name] for name in _HEADER)
+        return SweepResult(
+            path.parent,
+            str(title),
+            runs,
+            dict(skipped),
+            tuple(notes),
+            tuple(named),
+            "mean" if summary == "mean" else "median",
+        )
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError):
         raise DisvaeError(f"{path} is not a readable sweep file. Run the sweep again to rebuild it.") from None
 

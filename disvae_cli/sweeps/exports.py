@@ -8,10 +8,12 @@ from typing import Any
 
 from disvae_cli.config.scores import score_of
 from disvae_cli.files.atomic import replacing
-from disvae_cli.records.sweep import SweepResult
+from disvae_cli.records.sweep import STATISTICS, SweepResult
+from disvae_cli.store.figures import write_figure
 from disvae_cli.store.tables import text_cells
 
-CAPTION = "Median (interquartile range) over seeds"
+FIGURES = [f"{name}.{kind}" for name in ("violins", "correlations") for kind in ("pdf", "svg")]
+FEWEST_DRAWN = 3
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -19,14 +21,34 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "²": r"\textsuperscript{2}",
     **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
 }
 
 
 def write_exports(result: SweepResult) -> None:
+    _write_figures(result)
     for name, render in EXPORTS.items():
         with replacing(result.folder / name) as scratch:
-            scratch.write_bytes(render(result).encode(errors="backslashreplace"))
+            scratch.write_bytes(_bytes(render(result)))
+
+
+def _write_figures(result: SweepResult) -> None:
+    """They take a few seconds, so they are drawn only if the runs have changed."""
+    paths, table = [result.folder / name for name in FIGURES], result.folder / "runs.csv"
+    if sum(run.status == "finished" for run in result.runs) < FEWEST_DRAWN:
+        for path in paths:
+            path.unlink(missing_ok=True)
+    elif not all(path.is_file() for path in (*paths, table)) or table.read_bytes() != _bytes(_runs_csv(result)):
+        from disvae_cli.figures.sweep_plots import correlations, violins
+
+        figures = {"violins": violins(result), "correlations": correlations(result)}
+        for path in paths:
+            write_figure(path, figures[path.stem])
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
 
 
 def _runs_csv(result: SweepResult) -> str:
@@ -50,7 +72,7 @@ def _runs_csv(result: SweepResult) -> str:
 
 def _summary_csv(result: SweepResult) -> str:
     options = _option_names(result)
-    columns = [(name, part) for name in result.score_names for part in ("median", "spread")]
+    columns = [(name, part) for name in result.score_names for part in STATISTICS[result.summary]]
     head = ["setting", *options, "recipe", "runs", *(f"{name}_{part}" for name, part in columns)]
     rows = (
         [
@@ -88,14 +110,14 @@ def _latex(result: SweepResult) -> str:
 
 
 def _caption(result: SweepResult) -> str:
-    return " ".join(f"{CAPTION}: {result.title}.".split())
+    return " ".join(f"{result.caption}: {result.title}.".split())
 
 
 def _cells(result: SweepResult, escape: Callable[[str], str]) -> list[list[str]]:
     names = result.headline
     rows = [["Setting", "Runs", *(score_of(name).title for name in names)]]
     for setting in result.settings:
-        texts = [setting.scores[name].text(name) if name in setting.scores else "-" for name in names]
+        texts = [setting.scores[name].text(name, result.summary) if name in setting.scores else "-" for name in names]
         rows.append([setting.label, str(setting.finished), *texts])
     return [[escape(" ".join(cell.split())) for cell in row] for row in rows]
 

@@ -1,25 +1,27 @@
 """From a grid to its runs. Every setting is checked against its data, and matched with the runs already there."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from disvae_cli.config.data_options import DATA_OPTIONS
+from disvae_cli.config.data_options import DATA_OPTIONS, RUN_DATA_OPTIONS, DataOptions
 from disvae_cli.config.errors import DisvaeError, Progress, notes
 from disvae_cli.config.plugins import packed
-from disvae_cli.config.sweep import INCIDENTAL, Grid, Point
-from disvae_cli.config.training import PATH_OPTIONS, Config
+from disvae_cli.config.sweep import Grid, Point
+from disvae_cli.config.training import INCIDENTAL, PATH_OPTIONS, Config
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.rows import hold_out
+from disvae_cli.data.studies import in_region, training_rows
 from disvae_cli.files.names import CHECKPOINT
 from disvae_cli.metrics.rows import usable_labels
 from disvae_cli.records.sweep import SweepRun
+from disvae_cli.runs.features import load_items
 from disvae_cli.runs.resolution import resolved, starting_run, supervision_of, training_data
 from disvae_cli.runs.run import open_run
-from disvae_cli.sweeps.task import COLUMN_ROLES, Task, kept_scores, missing_scores
+from disvae_cli.sweeps.task import COLUMN_ROLES, Scored, Task, kept_scores, missing_scores
 from disvae_cli.training.samplers import make_sampler
 
 LONGEST_NAME = 100
@@ -40,7 +42,7 @@ class Checked:
     config: Config  # resolved
     fingerprint: str
     supervision: str
-    labels: str
+    scored: Scored
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,8 @@ def check_settings(grid: Grid, reading: Progress) -> list[Checked]:
     init = starting_run(points[0].config)
     for group in by_data.values():
         dataset = training_data(group[0].config, init, None, reading)
-        labels = _labels(dataset, grid.exclude_factors)
-        checked |= {point.label: _checked(point, dataset, labels) for point in group}
+        scored = _scored(grid, group[0].config, dataset, reading)
+        checked |= {point.label: _checked(point, dataset, scored) for point in group}
     first_with: dict[str, str] = {}
     for label, setting in checked.items():
         other = first_with.setdefault(_identity(setting.config, setting.fingerprint, setting.supervision), label)
@@ -91,7 +93,7 @@ def plan(grid: Grid, settings: list[Checked], folder: Path) -> list[Planned]:
                 config,
                 grid.metrics,
                 grid.exclude_factors,
-                setting.labels,
+                setting.scored,
                 grid.metric_options,
                 plugins,
             )
@@ -106,14 +108,29 @@ def plan(grid: Grid, settings: list[Checked], folder: Path) -> list[Planned]:
     return entries
 
 
-def _checked(point: Point, dataset: Dataset, labels: str) -> Checked:
+def _checked(point: Point, dataset: Dataset, scored: Scored) -> Checked:
     try:
-        rows, _ = hold_out(len(dataset), point.config.holdout)
-        config = resolved(point.config, dataset, len(rows))
+        rows = training_rows(point.config, dataset)
+        config = resolved(point.config, dataset, rows)
         make_sampler(config, dataset, rows)  # refuses a method whose labels or pairs are missing
-        return Checked(point, config, dataset.fingerprint, supervision_of(config, dataset), labels)
+        return Checked(point, config, dataset.fingerprint, supervision_of(config, dataset, rows), scored)
     except DisvaeError as error:
         raise DisvaeError(f"{point.label}: {error}") from None
+
+
+def _scored(grid: Grid, config: Config, dataset: Dataset, reading: Progress) -> Scored:
+    options = {name: getattr(config, name) for name in RUN_DATA_OPTIONS if name in DATA_OPTIONS}
+    if other := grid.own.get("score_data"):
+        options = {name: options[name] for name in COLUMN_ROLES} | {"data": other}
+        options["factors"] = (labels := grid.own.get("score_factors")) and os.path.abspath(labels)
+        dataset = load_items(DataOptions(**options), config, dataset.preprocessing, None, reading)
+        if dataset.foreign:
+            raise DisvaeError(f"--score-data is not in the units of the training data: {dataset.foreign}. Convert it.")
+    if region := grid.own.get("region"):
+        in_region(dataset, region, "--region")
+    # None would fall back on the labels that the run was trained with.
+    options |= {"data": dataset.source, "factors": (options["factors"] and os.path.abspath(options["factors"])) or ""}
+    return Scored(options, dataset.fingerprint, _labels(dataset, grid.exclude_factors))
 
 
 def _labels(dataset: Dataset, excluded: tuple[str, ...]) -> str:

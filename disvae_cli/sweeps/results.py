@@ -5,33 +5,38 @@ from itertools import groupby
 from pathlib import Path
 
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.config.scores import VITAL, choose_scores
+from disvae_cli.config.scores import VITAL
+from disvae_cli.config.sweep import Grid
 from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
 from disvae_cli.records.sweep import SweepResult, SweepRun
 from disvae_cli.runs.run import open_run
+from disvae_cli.store.sweep import open_sweep
 from disvae_cli.sweeps.plan import Planned
 from disvae_cli.sweeps.task import kept_scores, missing_scores
 
 FEWEST_TRUSTED_SEEDS = 3
 
 
-def collect(folder: Path, title: str, entries: list[Planned], errors: dict[Path, str]) -> SweepResult:
+def collect(folder: Path, grid: Grid, entries: list[Planned], errors: dict[Path, str]) -> SweepResult:
     runs: list[SweepRun] = []
     skipped: dict[str, str] = {}
     notes: list[str] = []
+    earlier = _earlier_runs(folder)
     for _, setting in groupby(entries, lambda entry: entry.run.setting):
         found = [_read(entry, errors.get(entry.task.folder), skipped, notes) for entry in setting]
-        runs += _ranked(found)
+        runs += _ranked(found, [run for run in earlier if run.setting == found[0][0].setting])
         if collapsed := [run for run, codes in found if codes is not None and not codes.active().any()]:
             notes.append(f"{collapsed[0].setting}, in {len(collapsed)} of {len(found)} runs: {COLLAPSE_ADVICE}")
     # Scores that were asked for earlier stay, as long as every finished run has them.
     finished = [set(run.scores) for run in runs if run.status == "finished"]
-    asked = choose_scores(words := entries[0].task.metrics)
+    asked = tuple(dict.fromkeys(name for entry in entries for name in entry.task.scores))
     shown = {*asked, *VITAL, *(set.intersection(*finished) if finished else ())}
     runs = [replace(run, scores={name: v for name, v in run.scores.items() if name in shown}) for run in runs]
     if any(entry.task.config.holdout for entry in entries):
         notes.append("With --holdout, the fit is that of the held-out items.")
-    result = SweepResult(folder, title, tuple(runs), skipped, named=asked if words else ())
+    result = SweepResult(
+        folder, grid.title, tuple(runs), skipped, (), asked if grid.metrics else (), grid.own.get("summary", "median")
+    )
     return replace(result, notes=tuple(dict.fromkeys(notes + _ranking_notes(result))))
 
 
@@ -48,13 +53,25 @@ def _read(
     kept = kept_scores(entry.task, run.weights_id)
     if kept is None or missing_scores(entry.task, kept):
         return entry.run, None
-    skipped |= {name: kept.skipped[name] for name in choose_scores(entry.task.metrics) if name in kept.skipped}
+    skipped |= {name: kept.skipped[name] for name in entry.task.scores if name in kept.skipped}
     notes += [note for note in kept.notes if note != COLLAPSE_ADVICE]
     return replace(entry.run, status="finished", scores=kept.scores), run.sample
 
 
-def _ranked(found: list[tuple[SweepRun, Encoded | None]]) -> list[SweepRun]:
-    """UDR compares the seeds of one setting, by their codes alone."""
+def _earlier_runs(folder: Path) -> tuple[SweepRun, ...]:
+    try:
+        return open_sweep(folder).runs
+    except DisvaeError:
+        return ()
+
+
+def _ranked(found: list[tuple[SweepRun, Encoded | None]], earlier: list[SweepRun]) -> list[SweepRun]:
+    """UDR compares the seeds of one setting, by their codes alone. Runs that score as they did have not changed."""
+    if len(earlier) == len(found) and all(
+        (old.folder, old.status) == (run.folder, run.status) and old.scores.items() <= run.scores.items()
+        for old, (run, _) in zip(earlier, found, strict=True)
+    ):
+        return [replace(run, udr=old.udr) for old, (run, _) in zip(earlier, found, strict=True)]
     models = {run.folder: codes for run, codes in found if codes is not None}
     if len(models) < 2:
         return [run for run, _ in found]

@@ -20,7 +20,7 @@ from disvae_cli.store import run_folder
 from disvae_cli.store.run_folder import default_name
 from disvae_cli.store.sweep import is_sweep, write_sweep
 from disvae_cli.sweeps import slurm
-from disvae_cli.sweeps.exports import EXPORTS, write_exports
+from disvae_cli.sweeps.exports import EXPORTS, FIGURES, write_exports
 from disvae_cli.sweeps.plan import Checked, Planned, check_settings, plan
 from disvae_cli.sweeps.results import collect
 from disvae_cli.sweeps.task import Task
@@ -36,7 +36,13 @@ def run_sweep(given: dict[str, Any], out: Path | None, progress: Progress, readi
     grid = Grid.from_dict(given)
     first = next(grid.points()).config
     folder = out or SWEEPS / default_name(replace(first, method="-".join(grid.methods)))
-    _check_folder(folder, Inputs([point.config.to_dict() for point in grid.points()]))
+    _check_folder(
+        folder,
+        Inputs(
+            [point.config.to_dict() for point in grid.points()],
+            {"data": grid.own.get("score_data"), "factors": grid.own.get("score_factors")},
+        ),
+    )
     if grid.cluster:
         slurm.check_cluster(grid.cluster)
     if array is not None:
@@ -57,9 +63,9 @@ def run_sweep(given: dict[str, Any], out: Path | None, progress: Progress, readi
         try:
             _run(grid, folder, entries, tally)
         except KeyboardInterrupt:
-            _write(collect(folder, grid.title, entries, tally.errors))
+            _write(collect(folder, grid, entries, tally.errors))
             raise SweepInterrupted(folder) from None
-        result = _write(collect(folder, grid.title, entries, tally.errors))
+        result = _write(collect(folder, grid, entries, tally.errors))
     for note in result.notes:
         notes.warning("%s", note)
     return result
@@ -100,15 +106,15 @@ def _run(grid: Grid, folder: Path, entries: list[Planned], tally: _Tally) -> Non
 
 
 def _write(result: SweepResult) -> SweepResult:
-    write_sweep(result)
     write_exports(result)
+    write_sweep(result)
     return result
 
 
 def _check_folder(folder: Path, inputs: Inputs) -> None:
-    inputs.results_folder(folder, (SWEEP_FILE, SWEEP_CONFIG, *EXPORTS))
+    inputs.results_folder(folder, (SWEEP_FILE, SWEEP_CONFIG, *EXPORTS, *FIGURES))
     if not is_sweep(folder) and not (folder / LOCK).exists():
-        for name in (SWEEP_CONFIG, *EXPORTS):
+        for name in (SWEEP_CONFIG, *EXPORTS, *FIGURES):
             if (folder / name).exists():
                 raise DisvaeError(f"{folder} is not a sweep, and its {name} would be replaced. Choose another --out.")
     if (folder / CONFIG).exists() and (folder / CHECKPOINT).exists():
@@ -135,6 +141,11 @@ def _keep_array(folder: Path, array: Any, fingerprint: str) -> Path:
 def _anchored(grid: Grid, settings: list[Checked]) -> dict[str, Any]:
     """The options with absolute paths, so that the sweep can be resumed from any folder."""
     options = grid.to_dict() | {"data": list(dict.fromkeys(setting.config.data for setting in settings))}
+    if "score_data" in options:
+        options |= {
+            "score_data": (scored := settings[0].scored.options)["data"],
+            "score_factors": scored["factors"] or None,
+        }
     return options | {
         name: list(map(os.path.abspath, options[name])) for name in ("factors", "pairs") if name in options
     }

@@ -7,10 +7,10 @@ from typing import Any
 
 from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.train import train
-from disvae_cli.config.data_options import DATA_OPTIONS, RUN_DATA_OPTIONS
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.plugins import unpack
-from disvae_cli.config.scores import VITAL, choose_scores
+from disvae_cli.config.scores import VITAL, WITHHELD, choose_scores
+from disvae_cli.config.studies import is_rule
 from disvae_cli.config.training import Config
 from disvae_cli.files.names import CHECKPOINT
 from disvae_cli.records.scores import Evaluation
@@ -25,14 +25,28 @@ TRAINING_SHARE = 0.9  # of a run's progress
 
 
 @dataclass(frozen=True)
+class Scored:
+    """The data that a run is scored on."""
+
+    options: dict[str, Any]
+    fingerprint: str
+    labels: str  # their fingerprint
+
+
+@dataclass(frozen=True)
 class Task:
     folder: Path  # absolute
     config: Config  # resolved
     metrics: tuple[str, ...]  # the words of --metrics
     exclude_factors: tuple[str, ...]
-    labels: str  # a fingerprint of the labels
+    scored: Scored
     metric_options: dict[str, Any]
     plugins: tuple[list[Path], bytes]
+
+    @property
+    def scores(self) -> tuple[str, ...]:
+        has_region = "region" in self.metric_options or is_rule(self.config.withhold)
+        return choose_scores([*(self.metrics or ["default"]), *["withheld"] * has_region])
 
 
 def perform(task: Task, progress: Callable[[float], None]) -> str | None:
@@ -54,19 +68,16 @@ def kept_scores(task: Task, weights_id: str) -> Evaluation | None:
         kept = read_scores(task.folder / SWEEP_SCORES)
     except DisvaeError:
         return None
-    basis = kept.weights_id, kept.settings.get("labels"), kept.settings.get("excluded_factors")
-    if kept.settings.get("options", {}) != task.metric_options:
-        return None
-    return (
-        kept if "fingerprint" in kept.settings and basis == (weights_id, task.labels, [*task.exclude_factors]) else None
-    )
+    basis = [kept.weights_id, *map(kept.settings.get, ("fingerprint", "labels", "excluded_factors", "options"))]
+    wanted = [weights_id, task.scored.fingerprint, task.scored.labels, [*task.exclude_factors], task.metric_options]
+    return kept if basis == wanted else None
 
 
 def missing_scores(task: Task, kept: Evaluation | None) -> list[str]:
     settled = set() if kept is None else {*kept.scores, *kept.skipped}
     if kept is not None and "d_lsbd" in _words(task) and "d_lsbd" not in kept.scores:
         settled.discard("d_lsbd")  # asking for it by name makes it possible where it was skipped
-    return [name for name in dict.fromkeys((*choose_scores(task.metrics), *VITAL)) if name not in settled]
+    return [name for name in dict.fromkeys((*task.scores, *VITAL)) if name not in settled]
 
 
 def _words(task: Task) -> list[str]:
@@ -89,11 +100,9 @@ def _score(task: Task, run: Run, progress: Callable[[float], None]) -> None:
     kept, config = kept_scores(task, run.weights_id), task.config
     if not (missing := missing_scores(task, kept)):
         return
-    data_options: dict[str, Any] = {name: getattr(config, name) for name in RUN_DATA_OPTIONS if name in DATA_OPTIONS}
-    data_options["factors"] = config.factors or ""  # None would fall back on the labels that the run was trained with
     new = evaluate(
         run,
-        metrics=[*(task.metrics or ["default"]), *VITAL]
+        metrics=[*(task.metrics or ["default"]), *VITAL, *set(missing) & set(WITHHELD)]
         if "d_lsbd" in missing
         else missing,  # naming it would declare the factors cyclic
         exclude_factors=task.exclude_factors,
@@ -101,6 +110,6 @@ def _score(task: Task, run: Run, progress: Callable[[float], None]) -> None:
         precision=config.precision,
         progress=lambda done, total: progress(TRAINING_SHARE + (1 - TRAINING_SHARE) * done / total),
         **task.metric_options,
-        **data_options,
+        **task.scored.options,
     )
     write_scores(task.folder / SWEEP_SCORES, new if kept is None else kept.with_scores_of(new))

@@ -1,12 +1,15 @@
 """The recipe's alignment step: between two updates, change the latents' coordinates to more independent ones."""
 
 import numpy as np
+import torch
 
 from disvae_cli.alignment.rings import find_rings
 from disvae_cli.alignment.rotation import aligning_rotation
 from disvae_cli.config.errors import notes
+from disvae_cli.core.batch import Batch
 from disvae_cli.core.model import Model
 from disvae_cli.records.codes import ACTIVE_VARIANCE, Encoded
+from disvae_cli.training.inference import batches, evaluating
 from disvae_cli.training.runtime import Runtime
 
 
@@ -27,4 +30,15 @@ def align_model(model: Model, codes: Encoded, runtime: Runtime, may_cut: bool, s
                 notes.info(f"Merged {angle} and {radius}, which held {ring.clusters} clusters, into {angle}.")
                 continue
             notes.info(f"Cut a ring open: {angle} is now its angle, whose ends meet, and {radius} its radius.")
+    runtime.copy_from_first(model)
+
+
+@torch.no_grad()
+def align_unrounded(model: Model, sample: Batch, runtime: Runtime) -> None:
+    with evaluating(model):
+        codes = torch.cat(
+            [model.posterior(Batch(x=sample.x[part])).continuous for part in batches(model, len(sample.x))]
+        )
+    if codes.isfinite().all():
+        model.rotate(runtime.tensor(aligning_rotation(codes.cpu().numpy(), 1).astype(np.float32)))
     runtime.copy_from_first(model)

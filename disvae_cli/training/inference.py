@@ -11,11 +11,13 @@ from torch import nn
 from disvae_cli.config.errors import Progress
 from disvae_cli.core.batch import Batch
 from disvae_cli.core.model import Model
+from disvae_cli.core.shards import spread, team_size
 from disvae_cli.records.codes import Encoded
 from disvae_cli.training.runtime import exact_kernels
 
 # Input values in one batch: a CPU is fastest while the activations stay in its cache, and a GPU when it is full.
 CPU_VALUES, GPU_VALUES, MOST_ITEMS = 1 << 19, 1 << 24, 8192
+BATCHES_A_ROUND = 16  # for each thread, between two reports of progress
 
 
 @contextmanager
@@ -28,25 +30,30 @@ def evaluating(module: nn.Module) -> Iterator[None]:
         layer.training = mode
 
 
-def batches(model: Model, count: int, progress: Progress = None) -> Iterator[slice]:
+def batches(model: Model, count: int) -> Iterator[slice]:
     values = CPU_VALUES if model.head.weight.is_cpu else GPU_VALUES
     size = max(1, min(MOST_ITEMS, values // math.prod(model.shape[:2])))
     for start in range(0, count, size):
         yield slice(start, start + size)
-        if progress is not None:
-            progress(min(start + size, count), count)
 
 
-@torch.inference_mode()
 @exact_kernels()
 def encode_rows(
     model: Model, fetch: Callable[[np.ndarray], Batch], rows: np.ndarray, progress: Progress = None
 ) -> Encoded:
     mean = np.empty((len(rows), len(latents := model.describe())), np.float32)
     logvar = None if model.latent.kind == "quantised" else np.empty_like(mean)
-    for part in batches(model, len(rows), progress):
+
+    @torch.inference_mode()
+    def encode(part: slice) -> None:
         codes, spreads = model.codes(fetch(rows[part]))
         mean[part] = codes.cpu().numpy()
         if logvar is not None and spreads is not None:
             logvar[part] = spreads.cpu().numpy()
+
+    parts, at_once = list(batches(model, len(rows))), BATCHES_A_ROUND * team_size()
+    for start in range(0, len(parts), at_once):
+        spread(encode, own := parts[start : start + at_once])
+        if progress is not None:
+            progress(min(own[-1].stop, len(rows)), len(rows))
     return Encoded(mean, logvar, latents)

@@ -5,6 +5,8 @@ two seconds, and whose Muon takes neither convolutions nor a learning rate that 
 """
 
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,7 @@ from torch.optim.adam import adam
 
 from disvae_cli.core.networks.residual import ResidualDecoder
 from disvae_cli.core.objective import Group, Objective
+from disvae_cli.core.shards import spread
 
 MOMENTUM, ITERATIONS = 0.9, 5
 # A narrower matrix gains nothing from Muon, and a wider one would cost more to orthogonalise than to use.
@@ -47,7 +50,10 @@ class Optimiser:
                 Group([weight for weight, name in names.items() if ".branch." in name], weight_decay=branch_decay)
             )
         groups.append(Group([weight for weight, name in names.items() if name == "model.decoder.late"], late=True))
-        special = {weight for group in groups for weight in group.parameters}
+        special: set[nn.Parameter] = set()
+        for group in reversed(groups):  # a weight is in one group only: the last that names it
+            group.parameters = [weight for weight in group.parameters if weight not in special]
+            special.update(group.parameters)
         self.dtype, self.groups = model.dtype, [Group([w for w in names if w not in special]), *groups]
         outer = {weight for end in (model.head, model.decoder.entry, model.decoder.exit) for weight in end.parameters()}
         self.state: dict[str, Tensor] = {}  # everything that a checkpoint must hold
@@ -82,35 +88,44 @@ class Optimiser:
         for group in self.groups:
             if group.clip is not None:
                 nn.utils.clip_grad_value_(group.parameters, group.clip)
-        for group, weights, (first, second, updates) in self._adam:
-            rate = late_lr if group.late else lr
-            adam(
-                list(weights),
-                _gradients(weights),
-                first,
-                second,
-                [],
-                updates,
-                fused=True,
-                lr=group.lr or (rate if rate.is_cuda else rate.item()),
-                beta1=group.betas[0],
-                beta2=group.betas[1],
-                eps=1e-8,
-                weight_decay=group.weight_decay,
-                decoupled_weight_decay=True,
-                amsgrad=False,
-                maximize=False,
-            )
-        for group, weights, momentum in self._muon:
-            gradient = torch.stack([_rows(grad).flatten(1) for grad in _gradients(weights)])
-            momentum.lerp_(gradient, 1 - MOMENTUM)
-            direction = orthogonalised(gradient.lerp_(momentum, MOMENTUM), self.dtype)  # Nesterov's look-ahead
-            # This scale gives the update the size of Adam's, so that one learning rate serves both.
-            updates_now = direction.float() * (lr * (0.2 * max(momentum.shape[1:]) ** 0.5))
-            for weight, update in zip(weights, updates_now, strict=True):
-                if group.weight_decay:
-                    weight.mul_(1 - lr * group.weight_decay)
-                _rows(weight).sub_(update.reshape(_rows(weight).shape))
+
+        def adam_steps() -> None:
+            for group, weights, moments in self._adam:
+                self._adam_step(group, weights, moments, late_lr if group.late else lr)
+
+        jobs: list[Callable[[], None]] = [*(partial(self._muon_step, *one, lr) for one in self._muon), adam_steps]
+        spread(torch.no_grad()(lambda job: job()), jobs)
         for group in self.groups:
             for weight in group.parameters:
                 weight.grad = None
+
+    def _adam_step(self, group: Group, weights: list[nn.Parameter], moments: list[list[Tensor]], lr: Tensor) -> None:
+        first, second, updates = moments
+        adam(
+            list(weights),
+            _gradients(weights),
+            first,
+            second,
+            [],
+            updates,
+            fused=True,
+            lr=group.lr or (lr if lr.is_cuda else lr.item()),
+            beta1=group.betas[0],
+            beta2=group.betas[1],
+            eps=1e-8,
+            weight_decay=group.weight_decay,
+            decoupled_weight_decay=True,
+            amsgrad=False,
+            maximize=False,
+        )
+
+    def _muon_step(self, group: Group, weights: list[nn.Parameter], momentum: Tensor, lr: Tensor) -> None:
+        gradient = torch.stack([_rows(grad).flatten(1) for grad in _gradients(weights)])
+        momentum.lerp_(gradient, 1 - MOMENTUM)
+        direction = orthogonalised(gradient.lerp_(momentum, MOMENTUM), self.dtype)  # Nesterov's look-ahead
+        # This scale gives the update the size of Adam's, so that one learning rate serves both.
+        updates = direction.float() * (lr * (0.2 * max(momentum.shape[1:]) ** 0.5))
+        for weight, update in zip(weights, updates, strict=True):
+            if group.weight_decay:
+                weight.mul_(1 - lr * group.weight_decay)
+            _rows(weight).sub_(update.reshape(_rows(weight).shape))

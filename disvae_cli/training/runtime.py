@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +13,11 @@ from torch import Tensor, distributed, nn
 
 from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.config.methods import NETWORKS
+from disvae_cli.config.process import usable_cores
 from disvae_cli.config.training import Config
 from disvae_cli.core.layers import PLAIN_LAYOUT_DEVICES, Conv, Upsample, cpu_has_bf16
 from disvae_cli.core.model import Model
+from disvae_cli.core.shards import on_cores, team_size
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,12 @@ class Runtime:
             torch.default_generator.manual_seed(seed)
             self.seed(seed)
             yield
+
+    def cores(self, config: Config) -> AbstractContextManager[None]:
+        """A plug-in's code may draw random numbers or mix a batch's items, so it keeps PyTorch's own threads."""
+        if self.device.type != "cpu" or not all(part and part.is_built_in for part in config.parts().values()):
+            return nullcontext()
+        return on_cores(max(team_size(), min(torch.get_num_threads(), usable_cores())))
 
     def averaged(self, values: Tensor) -> Tensor:
         if self.world_size > 1:

@@ -28,7 +28,8 @@ def controls(config: Config, steps: np.ndarray) -> dict[str, np.ndarray]:
 
 def alignment_steps(config: Config) -> set[int]:
     """The steps after which the latent axes are aligned."""
-    shares = np.linspace(0, LAST_ALIGNMENT, config.alignments + 1)[1:]
+    last = config.warm_up / 2 if config.entry.latent == "quantised" else LAST_ALIGNMENT  # before any rounding
+    shares = np.linspace(0, last, config.alignments + 1)[1:]
     return {int(share * config.steps) for share in shares} - {0}
 
 

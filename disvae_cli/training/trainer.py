@@ -14,7 +14,7 @@ from disvae_cli.core.objective import build_objective
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.records.checkpoint import Arrays
 from disvae_cli.records.codes import Encoded
-from disvae_cli.training.aligning import align_model
+from disvae_cli.training.aligning import align_model, align_unrounded
 from disvae_cli.training.feed import Feed
 from disvae_cli.training.guiding import Guiding
 from disvae_cli.training.history import History, by_name
@@ -86,7 +86,7 @@ class Trainer:
             self.step += 1
             save = self.step % config.checkpoint_every == 0 or self.step == config.steps
             measure = len(self._held) > 0 and self.step in measure_at
-            if not (save or measure or self.step in align_at or self.step % read_every == 0):
+            if not (save or measure or self.is_scored() or self.step in align_at or self.step % read_every == 0):
                 continue
             self._record(unread)
             unread = []
@@ -105,6 +105,10 @@ class Trainer:
             yield save or stopping
             if stopping:
                 return
+
+    def is_scored(self) -> bool:
+        every = self.config.evaluate_every
+        return every is not None and (self.step % every == 0 or self.step == self.config.steps)
 
     def encode(self, rows: np.ndarray) -> Encoded:
         with evaluating(self.model):
@@ -156,12 +160,18 @@ class Trainer:
     def _silence_collapsed(self) -> None:
         """A collapsed latent's mean still wiggles with the input, which looks like information and is of no use."""
         codes = self.encode(self.sample_rows)
-        for index in np.flatnonzero(codes.kl() < COLLAPSED_KL) if codes.active().any() else ():  # type: ignore[operator]
-            if codes.latents[index].kind in ("gaussian", "radius"):
+        collapsed = ~codes.active() if (kl := codes.kl()) is None else kl < COLLAPSED_KL
+        for index in np.flatnonzero(collapsed) if codes.active().any() else ():
+            if codes.latents[index].kind in ("gaussian", "radius", "quantised"):
                 self.model.drop(int(index))
 
     def _align(self) -> None:
         if self._table and self.step >= self.config.warm_up * self.config.steps:
             self._table.prune()
-        codes = self.encode(self._sample(self._rows, self.step))
-        align_model(self.model, codes, self.runtime, cuts_rings(self.config, self.step), 5 if self._table else 1)
+        rows = self._sample(self._rows, self.step)
+        if self.model.latent.kind == "quantised":
+            align_unrounded(self.model, self._feed.batch({"rows": rows}), self.runtime)
+            return
+        align_model(
+            self.model, self.encode(rows), self.runtime, cuts_rings(self.config, self.step), 5 if self._table else 1
+        )

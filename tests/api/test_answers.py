@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from PIL import Image
 
 from disvae_cli import decode, encode, export, neighbours, open_run, outliers, train
 from disvae_cli.api.verdict import quick_evaluation, verdict
+from disvae_cli.store.scores import read_scores
 from tests.small_runs import read_csv
 
 RNG = np.random.default_rng(8)
@@ -49,7 +51,7 @@ def test_a_name_is_used_everywhere_and_survives_more_training(disvae, table):
 
 
 def test_neighbours_are_the_nearest_whatever_the_blocks(table, monkeypatch):
-    monkeypatch.setattr("disvae_cli.api.search.MOST_BLOCK_ROWS", 7)
+    monkeypatch.setattr("disvae_cli.runs.examples.MOST_BLOCK_ROWS", 7)
     encoded = encode(table / "run").encoded
     distances = np.linalg.norm((encoded.mean - encoded.mean[5])[:, open_run(table / "run").sample.active()], axis=1)
     found = neighbours(table / "run", items="@5", count=4)
@@ -82,7 +84,11 @@ def mixed_table():
     return np.c_[numbers, cause > 0].astype(np.float32)
 
 
-@pytest.mark.parametrize("options", [{"arch": "broadcast"}, {"arch": "burgess", "method": "qlae"}, {}])
+EXPORTED = [{"arch": "broadcast"}, {"arch": "burgess", "method": "qlae"}, {}, {"arch": "mosaic", "method": "tripod"}]
+RARER = [{"arch": "locatello", "method": "lsbd-vae", "labelled": 0}, {"arch": "style"}, {"arch": "mlp"}]
+
+
+@pytest.mark.parametrize("options", [*EXPORTED, *(pytest.param(one, marks=pytest.mark.on_request) for one in RARER)])
 def test_exported_graphs_match_at_any_batch_size(tmp_path, options):
     from onnxruntime import InferenceSession
 
@@ -96,3 +102,22 @@ def test_exported_graphs_match_at_any_batch_size(tmp_path, options):
     for count in (1, 7):
         np.testing.assert_allclose(encoder.run(["mean"], {"x": x[:count]})[0], codes[:count], atol=1e-4)
         np.testing.assert_allclose(decoder.run(["x"], {"z": codes[:count]})[0], decoded.expected[:count], atol=1e-4)
+
+
+def test_an_exported_table_model_takes_its_covariates(tmp_path):
+    from onnxruntime import InferenceSession
+
+    x, is_rare = np.nan_to_num(mixed_table()[:, :5], nan=40), np.arange(200) < 70
+    frame = pd.DataFrame(x + is_rare[:, None]).add_prefix("x").assign(site=np.where(is_rare, "B", "A"))
+    run = train(data=frame, covariates="site", steps=5, out=tmp_path / "run")
+    encoder = InferenceSession(export(run, output=tmp_path / "model") / "encoder.onnx")
+    given = {"x": frame.iloc[:, :5].to_numpy(np.float32), "covariates": np.float32(is_rare[:, None] * [0, 1])}
+    np.testing.assert_allclose(encoder.run(["mean"], given)[0], encode(run, data=frame).encoded.mean, atol=1e-4)
+
+
+def test_scores_come_with_their_levels_on_one_screen(disvae, sprites_run):
+    out = disvae("evaluate", shutil.copytree(sprites_run, "run"), "--exclude-factors", "orientation,posX,posY").out
+    assert len(out.splitlines()) <= 24 and "Perfect" in out and "a factor's best latent" in out
+    levels = read_scores(Path("run/scores.h5")).levels
+    np.testing.assert_allclose([levels["mig"], levels["dci_disentanglement"]], [[0, 1], [0, 1]], atol=0.05)
+    np.testing.assert_allclose([levels["factor"], levels["explicitness"]], [[0.5, 1], [0.5, 1]], atol=0.25)

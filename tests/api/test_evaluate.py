@@ -13,8 +13,8 @@ from PIL import Image
 
 from disvae_cli import DisvaeError, evaluate, train
 from disvae_cli.runs.inference import Inference
-from disvae_cli.runs.kept_scores import kept_evaluation
 from disvae_cli.runs.run import open_run
+from disvae_cli.runs.scores.kept_scores import kept_evaluation
 from disvae_cli.store.scores import read_scores, write_scores
 
 NAMES = ["[bold]size/é", r"$\oops$"]
@@ -37,12 +37,12 @@ def run(sprites_run, tmp_path):
 
 
 def test_the_report_and_its_files(disvae, latents, tmp_path):
-    shown = disvae("evaluate", latents, "-o", "scores.h5", "--heat-map", "map.png", "--repeats", 2).out
-    assert all(text in shown for text in (*NAMES, latents.name, "DCI completeness", "higher", "Std. dev.", "Skipped"))
+    shown = disvae("evaluate", latents, "-o", "scores.h5", "--heat-map", "map.png", "--repeats", 2, "--details").out
+    assert all(text in shown for text in (*NAMES, latents.name, "DCI completeness", "better", "Std. dev.", "Skipped"))
     assert max(map(len, shown.splitlines())) <= 80
     assert min(Image.open(tmp_path / "map.png").size) > 400
     stored = read_scores(tmp_path / "scores.h5")
-    assert stored.to_json() == disvae("evaluate", latents, "--json", "--repeats", 2).json
+    assert stored.to_json() | {"levels": {}} == disvae("evaluate", latents, "--json", "--repeats", 2).json
     assert stored.best_latents() == {NAMES[0]: 2, NAMES[1]: 1}
     assert [stored.best_factor(latent) for latent in range(3)] == [None, NAMES[1], NAMES[0]]
     assert (stored.settings["train_rows"], stored.settings["test_rows"], stored.settings["bins"]) == (1000, 500, 20)
@@ -84,7 +84,7 @@ def test_without_labels_it_says_how_to_add_them(disvae):
     assert {"kl", "active_units", "gaussian_tc", "kl_total_correlation"} <= outcome.json["scores"].keys()
     assert outcome.json["skipped"]["mig"] == "needs labels"
     assert "--factors" in outcome.err
-    assert "KL, nats" in disvae("evaluate", "codes.npz").out
+    assert "KL, nats" in disvae("evaluate", "codes.npz", "--details").out
 
 
 def test_arrays_of_unequal_length_are_refused():

@@ -38,7 +38,7 @@ def files(tmp_path_factory):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_resumes_bit_for_bit_and_serves_every_command(method, kind, files, disvae, tmp_path, monkeypatch):
     options = {"method": method, "steps": 6, "batch_size": 5, "holdout": 0.2, **files[kind]}
-    if METHODS[method].latent == "gaussian":
+    if METHODS[method].latent != "circular":
         options["alignments"] = 2
     whole = train(out="whole", **options)
     assert interrupted("parts", monkeypatch, at_step=2, **options).step == 3
@@ -161,7 +161,8 @@ def test_flags_beat_yaml_and_the_saved_config_repeats_the_run(files, disvae, tmp
         ("--lr nan", "must be a number"),
         ("--steps 0", "at least 1"),
         ("--method beta-tcvae --batch-size 1", "at least 2"),
-        ("--method qlae --alignments 3", "only Gaussian"),
+        ("--method lsbd-vae --alignments 3", "circles cannot"),
+        ("--method qlae --alignments 3 --warm-up 0", "needs --warm-up"),
         ("--recipe paper --alignments 3", "needs --recipe fast"),
         ("--rings cut --alignments 0", "no --alignments"),
         ("--method ada-gvae", "--pairs"),
@@ -241,4 +242,5 @@ def test_a_data_frames_columns_are_matched_by_name(tmp_path):
 
 def test_lambda_d_follows_lambda_od():
     given = [{"method": "dip-vae-i"}, {"method": "dip-vae-ii"}, {"method": "dip-vae-i", "lambda_d": 7}]
+    given[0] |= {"recipe": "paper"}
     assert [Config.from_dict(one | {"lambda_od": 2}).method_options["lambda_d"] for one in given] == [20, 2, 7]

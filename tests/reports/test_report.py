@@ -2,69 +2,32 @@
 
 import json
 import shutil
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from disvae_cli import DisvaeError, decode, encode, evaluate, report, traverse
+from disvae_cli import DisvaeError, decode, encode, evaluate, report, train, traverse
 from disvae_cli.records.sweep import SweepResult, SweepRun
 from disvae_cli.reports.explorer import FRAME_BYTES, explorer
 from disvae_cli.runs.examples import take_extremes
 from disvae_cli.runs.inference import Inference
-from disvae_cli.runs.kept_scores import kept_evaluation
 from disvae_cli.runs.run import open_run
+from disvae_cli.runs.scores.kept_scores import kept_evaluation
 from disvae_cli.store.sweep import write_sweep
+from tests.pages import assert_keys_move, opened
 from tests.small_runs import COLUMNS, FACTOR, collapsed
-
-OFFLINE = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"  # noqa: E501
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=OFFLINE.split())
-
-
-@contextmanager
-def opened(browser, path):
-    """The page on a phone's screen. It must fit, draw every picture, fetch nothing and log nothing."""
-    address, events = Path(path).resolve().as_uri(), []
-    with browser.new_page(viewport={"width": 360, "height": 740}, offline=True) as page:
-        page.on("console", lambda message: events.append(message.text))
-        page.on("pageerror", lambda error: events.append(error))
-        page.on("request", lambda request: request.url.startswith(("data:", address)) or events.append(request.url))
-        page.goto(address)
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth && image.alt)")
-        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        yield page
-    assert not events
-    assert Path(path).stat().st_size < 5e6
-
-
-def assert_keys_move(page, part):
-    card = page.locator(".slider, .live").first
-    card.locator("input").first.press("Home")
-    before, value = card.locator(part).screenshot(), card.locator("output").first.inner_text()
-    page.keyboard.press("End")
-    assert card.locator(part).screenshot() != before
-    assert card.locator("output").first.inner_text() != value
+from tests.support import blobs
 
 
 def live_data(page):
     return json.loads(page.text_content(".live script"))
 
 
-def canvas_pixels(page):
-    """Of a grey 64 x 64 picture."""
-    return np.array(
-        page.evaluate("[...document.querySelector('canvas').getContext('2d').getImageData(0, 0, 64, 64).data]")
-    )[::4]
+def canvas_pixels(page, channels=1):
+    script = "canvas => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data]"
+    return np.reshape(page.locator(".live canvas").evaluate(script), (-1, 4))[:, :channels].ravel()
 
 
 def test_a_run_of_images(disvae, browser, sprites_run):
@@ -111,8 +74,50 @@ def test_a_table_is_evaluated_and_its_names_stay_text(disvae, browser, table):
         np.testing.assert_allclose(list(map(float, page.locator(".live .number").all_inner_texts())), row, 1e-5, 2e-3)
 
 
+KINDS = {
+    "colour": {},
+    "circular": {"method": "lsbd-vae"},
+    "quantised": {"method": "qlae", "arch": "mosaic"},
+    "guided": {"guide": "factor_0"},
+    "forty latents": {"latents": 40, "method": "dip-vae-i"},
+    "pose": {"pose": "rotation,shift"},
+}
+
+
+def small_run(folder, **options):
+    images, positions = blobs(40)
+    np.savez(folder / "blobs.npz", images=images * np.uint8([1, 0, 1]), factors=positions)
+    return train(data=folder / "blobs.npz", steps=20, batch_size=8, out=folder / "run", **options)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_run_has_a_working_page(browser, tmp_path, kind):
+    report(run := small_run(tmp_path, **KINDS[kind]), output=tmp_path / "page.html")
+    with opened(browser, tmp_path / "page.html") as page:
+        if kind == "pose":
+            assert "real items that lie nearest" in page.inner_text("#latents")
+            assert_keys_move(page, "img")
+            return
+        (item := page.locator(".pairs figure").last).click()
+        code, stops = np.array([json.loads(item.get_attribute("data-code"))]), live_data(page)["sliders"][-1]
+        for stop in (0, 1):
+            page.locator(".live input").last.fill(str(stop))
+        code[0, stops["index"]] = stops["values"][1]
+        assert np.abs(canvas_pixels(page, 3) - 255 * decode(run, code, precision="fp32").values.ravel()).max() < 2
+
+
+def test_a_page_decodes_counts(browser, tmp_path):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(2 + rng.normal(size=(200, 1)) * rng.normal(size=14)))
+    run = train(data=counts, likelihood="counts", steps=20, out=tmp_path / "run")
+    report(run, output=tmp_path / "page.html", data=counts)
+    with opened(browser, tmp_path / "page.html") as page:
+        row = decode(run, np.array([live_data(page)["starts"][0]["code"]])).expected[0]
+        np.testing.assert_allclose(list(map(float, page.locator(".live .number").all_inner_texts())), row, 0.01, 0.5)
+
+
 def test_extremes_are_those_of_all_the_items(table, monkeypatch):
-    monkeypatch.setattr("disvae_cli.runs.examples.POOL", 40)
+    monkeypatch.setattr("disvae_cli.runs.examples.MOST_BLOCK_ROWS", 40)
     run = open_run(table / "run")
     codes = encode(run).encoded.mean
     assert {*codes.argmin(0), *codes.argmax(0)} == set(take_extremes(run.dataset(), Inference(run), 1).rows)

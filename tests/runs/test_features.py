@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from disvae_cli import encode, traverse
+from tests.pages import assert_keys_move, opened
 
 
 def tiny_model(folder, seed):
@@ -32,7 +33,7 @@ def test_every_command_works_and_other_weights_are_refused(disvae):
     disvae("train", "--data", "photos", "--features", "tiny", "--steps", 100, "--out", "run")
     codes = encode("run").encoded
     assert max(abs(np.corrcoef(code, levels)[0, 1]) for code in codes.mean.T[codes.active()]) > 0.9
-    for words in (["traverse"], ["evaluate"], ["report"], ["decode", "--reconstruct"], ["outliers", "-o", "odd.png"]):
+    for words in (["traverse"], ["evaluate"], ["decode", "--reconstruct"], ["outliers", "-o", "odd.png"]):
         disvae(words[0], "run", *words[1:])
     greens = traverse("run").decoded[..., 1]
     assert np.ptp(greens) == 0  # real pictures, which all have one green
@@ -43,6 +44,15 @@ def test_every_command_works_and_other_weights_are_refused(disvae):
     assert "no longer has the weights" in disvae("encode", "run", "--data", "more", "-o", "x.csv", status=2).err
     os.remove("tiny/model.safetensors")
     assert "safetensors" in disvae("train", "--data", "photos", "--features", "tiny", status=2).err
+
+
+def test_the_page_shows_real_pictures(disvae, browser):
+    tiny_model("tiny", seed=0)
+    write_pictures("photos")
+    disvae("train", "--data", "photos", "--features", "tiny", "--steps", 20, "--out", "run")
+    disvae("report", "run", "-o", "page.html")
+    with opened(browser, "page.html") as page:
+        assert_keys_move(page, "img")
 
 
 @pytest.mark.skipif(not os.environ.get("DISVAE_TEST_FEATURES"), reason="DISVAE_TEST_FEATURES does not name a model")

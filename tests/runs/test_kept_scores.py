@@ -8,7 +8,7 @@ from disvae_cli import DisvaeError, decode, encode, evaluate, open_run, report, 
 from disvae_cli.data.rows import hold_out
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.sweep import SweepResult, SweepRun
-from disvae_cli.runs.kept_scores import kept_evaluation
+from disvae_cli.runs.scores.kept_scores import kept_evaluation
 
 RNG = np.random.default_rng(0)
 CAUSE = RNG.uniform(-1, 1, 150)

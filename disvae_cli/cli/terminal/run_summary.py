@@ -11,15 +11,31 @@ from disvae_cli.config.methods import METHODS
 if TYPE_CHECKING:
     from disvae_cli.runs.run import Run
 
-BAR_WIDTH = 30
+BAR_WIDTH, MOST_BRIEF_LATENTS = 30, 10
 _ROLES = {"angle": "  a ring's angle: its ends meet", "radius": "  a ring's radius"}
 
 
-def show(run: "Run", verdict: Sequence[str] = ()) -> None:
-    config, facts, summary = run.config, run.facts, run.summary()
-    display.result(f"{summary['run']}: {run.title}", "bold")
+def show_briefly(run: "Run", verdict: Sequence[str]) -> None:
+    display.result(f"{run.folder}: {run.title}", "bold")
     for line in verdict:
         display.result(line)
+    if run.validation:
+        display.result(f"Guided, {_validation(run)}.")
+    order, active = run.sample.order(), run.sample.active()
+    if active.any():
+        display.out.print(_latents(run, order[active[order]].tolist()[:MOST_BRIEF_LATENTS]))
+    display.result(
+        f"{run.step:,} steps took {run.facts.seconds:.1f} s. `disvae info` has the settings and losses.", "dim"
+    )
+
+
+def _validation(run: "Run") -> str:
+    return "cross-validated: " + ", ".join(f"{name} {score:.2f}" for name, score in run.validation.items())
+
+
+def show(run: "Run") -> None:
+    config, facts, summary = run.config, run.facts, run.summary()
+    display.result(f"{summary['run']}: {run.title}", "bold")
     about = display.table("", "")
     unfinished = "" if summary["finished"] else f" of {config.steps:,} (unfinished)"
     processes = f" x {facts.world_size} processes" if facts.world_size > 1 else ""
@@ -35,10 +51,14 @@ def show(run: "Run", verdict: Sequence[str] = ()) -> None:
         f"{summary['steps_per_second']:.0f} steps a second",
     }
     if run.validation:
-        rows["guide"] = "cross-validated: " + ", ".join(f"{name} {score:.2f}" for name, score in run.validation.items())
+        rows["guide"] = _validation(run)
     for name, text in rows.items():
         about.add_row(name, display.plain(text))
-    display.out.print(about, *([_terms(facts.terms, summary["holdout"])] if facts.terms else []), _latents(run))
+    display.out.print(
+        about,
+        *([_terms(facts.terms, summary["holdout"])] if facts.terms else []),
+        _latents(run, run.sample.order().tolist()),
+    )
 
 
 def _terms(terms: dict[str, float], holdout: dict[str, float] | None) -> Table:
@@ -52,13 +72,13 @@ def _terms(terms: dict[str, float], holdout: dict[str, float] | None) -> Table:
     return table
 
 
-def _latents(run: "Run") -> Table:
+def _latents(run: "Run", shown: list[int]) -> Table:
     sample = run.sample
     kl, active = sample.kl(), sample.active()
     sizes = sample.variance() if kl is None else kl
     table = display.table("Latent", ">variance" if kl is None else ">KL", "")
     block = "#" if display.out.options.ascii_only else "\N{FULL BLOCK}"
-    for latent in sample.order():
+    for latent in shown:
         bar = (
             block * max(1, round(BAR_WIDTH * sizes[latent] / max(sizes.max(), 1e-9))) if active[latent] else "inactive"
         )

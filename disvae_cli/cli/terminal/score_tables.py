@@ -7,7 +7,8 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from disvae_cli.cli.terminal.display import out, plain, result, table
-from disvae_cli.config.scores import GROUPS, MEANINGS, score_of, score_text
+from disvae_cli.config.catalog import Score
+from disvae_cli.config.scores import GENERALISATION, GROUPS, MEANINGS, level_text, score_of, score_text
 
 if TYPE_CHECKING:
     from disvae_cli.records.scores import Evaluation
@@ -19,26 +20,38 @@ _PER_FACTOR = {
     "dci_informativeness": "DCI inform.",
     "factor": "Factor",
 }
-_NAME_WIDTH, _CELL_WIDTH, _ROOMY_WIDTH = 18, 5, 120
+_NAME_WIDTH, _CELL_WIDTH = 18, 5
+_LEADING = ("mig", "dci_completeness", "dci_disentanglement", "factor", "dci_informativeness", "d_lsbd")
+_LEADING_WITHOUT_LABELS = ("explained", "explained_pca", "reconstruction", "kl", "gaussian_tc", "active_latents")
+_ASKED_FOR = (GENERALISATION, Score.group)
 # Backgrounds from the 256-colour palette, dark to bright, each with a text colour that shows on it.
 _HEAT = [
     f"{'white' if k < 5 else 'black'} on color({c})" for k, c in enumerate((17, 18, 19, 25, 31, 37, 43, 79, 155, 226))
 ]
 
 
-def show_evaluation(evaluation: "Evaluation", verdict: Sequence[str]) -> None:
+def show_evaluation(evaluation: "Evaluation", verdict: Sequence[str], in_full: bool) -> None:
+    """Unless in full, it fits one screen."""
     result(evaluation.title, "bold")
-    result(_rows_used(evaluation), "dim")
     for line in verdict:
         result(line)
-    if evaluation.scores:
-        _show_scores(evaluation)
+    leading = _LEADING if evaluation.factor_names else _LEADING_WITHOUT_LABELS
+    names = [name for name in evaluation.scores if in_full or name in leading or score_of(name).group in _ASKED_FOR]
+    if names:
+        _show_scores(evaluation, names, in_full)
     if evaluation.information is not None:
-        _show_factors(evaluation)
+        if in_full:
+            _show_factors(evaluation)
         _show_heat_map(evaluation)
-    elif "kl" in evaluation.per_latent:
+        if not in_full:
+            best = (f"{name} {evaluation.name_of(latent)}" for name, latent in evaluation.best_latents().items())
+            result(f"Best latents: {', '.join(best)}")
+    elif "kl" in evaluation.per_latent and in_full:
         _show_latents(evaluation)
-    _show_skipped(evaluation)
+    if in_full:
+        _show_skipped(evaluation)
+    more = len(evaluation.scores) - len(names)
+    result(_rows_used(evaluation) + f". --details has {more} more scores." * (not in_full), "dim")
 
 
 def _rows_used(evaluation: "Evaluation") -> str:
@@ -56,17 +69,24 @@ def _rows_used(evaluation: "Evaluation") -> str:
     return f"{rows} of {settings['items']:,}, {seeds}{held}"
 
 
-def _show_scores(evaluation: "Evaluation") -> None:
-    is_roomy = out.width >= _ROOMY_WIDTH
-    scores = table("Score", ">Value", *[">Std. dev."] * bool(evaluation.spreads), "Better", *["Meaning"] * is_roomy)
+def _show_scores(evaluation: "Evaluation", shown: list[str], in_groups: bool) -> None:
+    levels = [">Noise", ">Perfect"] * bool(evaluation.levels)
+    scores = table("Score", ">Value", *[">Std. dev."] * bool(evaluation.spreads), *levels, "Meaning")
+    scores.show_edge, scores.collapse_padding, scores.columns[0].no_wrap = False, True, True
     for group in GROUPS:
-        if names := [name for name in evaluation.scores if score_of(name).group == group]:
+        names = [name for name in shown if score_of(name).group == group]
+        if names and in_groups:
             scores.add_row(group, style="bold")
         for name in names:
             numbers = [score_text(name, part[name]) for part in (evaluation.scores, evaluation.spreads) if part]
-            words = [score_of(name).better or "", *[MEANINGS.get(name, "")] * is_roomy]
-            scores.add_row(f"  {score_of(name).title}", *numbers, *(Text(text, "dim") for text in words))
+            ends = list(map(level_text, evaluation.levels[name])) if name in evaluation.levels else [""] * len(levels)
+            meaning = MEANINGS.get(name, "") + "; lower is better" * (score_of(name).better == "lower")
+            scores.add_row(
+                " " * in_groups + score_of(name).title, *numbers, *(Text(text, "dim") for text in (*ends, meaning))
+            )
+    out.line()
     out.print(scores)
+    out.line()
 
 
 def _show_factors(evaluation: "Evaluation") -> None:

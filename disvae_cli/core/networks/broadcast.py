@@ -41,11 +41,8 @@ class BroadcastDecoder(Decoder):
             self.register_buffer(
                 name, (covered[:, None] == torch.arange(pixels)).float(), False
             )  # painted x image pixels
-        rows, columns = (
-            (2 * torch.arange(count) + 1 - count) / max(grid.rows, grid.columns) for count in (grid.rows, grid.columns)
-        )
         self.coordinates: Tensor
-        self.register_buffer("coordinates", torch.stack(torch.meshgrid(rows, columns, indexing="ij"), -1), False)
+        self.register_buffer("coordinates", cell_coordinates(grid), False)
 
     def forward(self, z: Tensor, dtype: torch.dtype) -> Tensor:
         cells = (self.entry(z).to(dtype)[:, None, None] + (self.place(self.coordinates) + self.late).to(dtype)).relu_()
@@ -65,7 +62,21 @@ def _fade(side: int, stride: int) -> Tensor:
     return torch.minimum(rising, rising.flip(0)).clamp(max=1)
 
 
+def cell_coordinates(grid: Grid) -> Tensor:
+    """rows x columns x 2, within -1 to 1."""
+    rows, columns = (
+        (2 * torch.arange(count) + 1 - count) / max(grid.rows, grid.columns) for count in (grid.rows, grid.columns)
+    )
+    return torch.stack(torch.meshgrid(rows, columns, indexing="ij"), -1)
+
+
 def broadcast(shapes: Shapes) -> Networks:
+    encoder, grid = patch_encoder(shapes)
+    return Networks(encoder, BroadcastDecoder(grid, shapes.code))
+
+
+def patch_encoder(shapes: Shapes) -> tuple[Stack, Grid]:
+    """With the grid of the decoder's cells."""
     halvings = min(parts.halvings_to(GRID_SIDE, shapes.inputs), MOST_HALVINGS)
     grid, patch = Grid(shapes.inputs, halvings + 1), 2 ** (halvings - 1)
     encoder = Stack(
@@ -77,4 +88,4 @@ def broadcast(shapes: Shapes) -> Networks:
         *parts.dense([ENCODER_CHANNELS * grid.cells, ENCODER_WIDTH, ENCODER_WIDTH]),
         Precise(ENCODER_WIDTH, shapes.head),
     )
-    return Networks(encoder, BroadcastDecoder(Grid(shapes.inputs, halvings), shapes.code))
+    return encoder, Grid(shapes.inputs, halvings)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,6 +22,18 @@ class Decoder(nn.Module):
 
     entry: nn.Linear
     exit: nn.Module
+
+    def hidden(self, z: Tensor) -> list[Tensor]:
+        """What up to four of its inner layers give, in float32, which second differences need."""
+        outputs: list[Tensor] = []
+        with ExitStack() as stack:
+            for layer in self.inner_layers()[:4]:
+                stack.enter_context(layer.register_forward_hook(lambda _, __, output: outputs.append(output)))
+            last = self(z, z.dtype)
+        return outputs or [last]
+
+    def inner_layers(self) -> list[nn.Module]:
+        return [layer for layer in self.modules() if isinstance(layer, nn.ReLU | nn.Tanh | nn.SiLU)]
 
 
 class Shapes(NamedTuple):

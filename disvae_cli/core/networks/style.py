@@ -49,6 +49,10 @@ class StyleDecoder(Decoder):
             x = layer(x, style)
         return self.grid.crop(self.exit(x).permute(0, 2, 3, 1))
 
+    def inner_layers(self) -> list[nn.Module]:
+        """The style, and each stage's end."""
+        return [self.dense, *self.layers[2::3]]
+
 
 def style(shapes: Shapes) -> Networks:
     halvings = parts.halvings_to(4, shapes.inputs)

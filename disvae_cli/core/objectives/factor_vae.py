@@ -12,6 +12,7 @@ from torch.nn import functional
 from disvae_cli.core.layers import Linear, Precise, glorot
 from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Group, Loss, Objective, Terms
+from disvae_cli.core.shards import in_shards
 
 WIDTH, DEPTH = 1000, 6
 
@@ -47,7 +48,10 @@ class FactorVAE(Objective):
         """The total correlation, which trains only the encoder, and the loss that trains only the discriminator."""
         frozen = {name: weight.detach() for name, weight in self.discriminator.named_parameters()}
         logits = functional_call(self.discriminator, frozen, z.to(self.model.dtype))
-        both = self.discriminator(torch.cat([z.detach(), permute_latents(z.detach())]).to(self.model.dtype))
+        samples = torch.cat([z.detach(), permute_latents(z.detach())]).to(self.model.dtype)
+        both = in_shards(
+            lambda part, _: self.discriminator(part), samples, list(self.discriminator.parameters()), WIDTH * 2
+        )
         joint, permuted = (both[:, 0] - both[:, 1]).chunk(2)
         cross_entropy = 0.5 * (functional.softplus(-joint) + functional.softplus(permuted)).mean()
         return (logits[:, 0] - logits[:, 1]).mean(), cross_entropy

@@ -7,7 +7,8 @@ same scale as in the other methods; the optimiser is indifferent to that.
 import math
 
 from disvae_cli.core.model import Spec
-from disvae_cli.core.objective import Forward, Group, Loss, Objective
+from disvae_cli.core.objective import Forward, Group, Loss, Objective, Terms
+from disvae_cli.core.soft_start import SoftStart
 
 LATENT_WEIGHT = 0.01
 
@@ -16,6 +17,7 @@ class QLAE(Objective):
     def __init__(self, spec: Spec, weight_decay: float) -> None:
         super().__init__(spec)
         self.weight_decay = weight_decay
+        self.start = SoftStart(spec.config)
         self.pixels = math.prod(spec.form.shape)
 
     def groups(self) -> list[Group]:
@@ -25,10 +27,8 @@ class QLAE(Objective):
     def loss(self, forward: Forward) -> Loss:
         posterior = forward.posterior
         continuous, level, weight = posterior.continuous, posterior.code, LATENT_WEIGHT * self.pixels
-        return Loss(
-            {
-                "reconstruction": (1, forward.reconstruction),
-                "quantisation": (weight, (continuous.detach() - level).square().mean()),
-                "commitment": (weight, (continuous - level.detach()).square().mean()),
-            }
-        )
+        terms: Terms = {
+            "quantisation": (weight, (continuous.detach() - level).square().mean()),
+            "commitment": (weight, (continuous - level.detach()).square().mean()),
+        }
+        return Loss(self.start(forward, terms))

@@ -117,17 +117,21 @@ class Pose(nn.Module):
         parts = [degrees, *(frame * self.unit * frame.new_tensor([1, 1, USUAL_RADIUS])).T, mirrored]
         return torch.stack([part for part, is_used in zip(parts, self._used(), strict=True) if is_used], 1)
 
-    def placed(self, drawn: Tensor, code: Tensor) -> Tensor:
-        """The reverse of `upright`, by a pose's code."""
+    def measured(self, code: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The reverse of `code`."""
         given, usual = iter(code.T), (0, 0, 0, USUAL_RADIUS * self.unit, 0)
         degrees, x, y, radius, flip = (
             next(given) if is_used else torch.full_like(code[:, 0], value)
             for is_used, value in zip(self._used(), usual, strict=True)
         )
-        size = (radius / self.unit / USUAL_RADIUS).clamp(min=1e-3)
-        inverse = _matrix(degrees.deg2rad(), (flip > 0.5).to(code.dtype), 1 / size).mT
-        offset, planes = -(inverse @ torch.stack([x, y], 1)[..., None])[..., 0] / self.unit, drawn.movedim(3, 1)
-        return _warped(planes, inverse, offset, _ground(planes)).movedim(1, 3)
+        frame = torch.stack([x, y, (radius / USUAL_RADIUS).clamp(min=1e-2)], 1) / self.unit
+        return frame, degrees.deg2rad(), (flip > 0.5).to(code.dtype)
+
+    def placed(self, drawn: Tensor, code: Tensor) -> Tensor:
+        """The reverse of `upright`, by a pose's code."""
+        (frame, angle, mirrored), planes = self.measured(code), drawn.movedim(3, 1)
+        inverse = _matrix(angle, mirrored, 1 / frame[:, 2]).mT
+        return _warped(planes, inverse, -(inverse @ frame[:, :2, None])[..., 0], _ground(planes)).movedim(1, 3)
 
     def _used(self) -> tuple[bool, ...]:
         return self.turns, self.shifts, self.shifts, self.scales, self.flips

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.recipes import MAX_SIDE
 from disvae_cli.data.dataset import Items
-from disvae_cli.data.limits import LARGEST_SIDE
 from disvae_cli.records.preprocessing import Preprocessing
 
 USUAL_SIDE = 64
@@ -17,16 +17,16 @@ USUAL_SIDE = 64
 def parse_size(text: str) -> tuple[int, int]:
     if found := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX,]\s*(\d{1,9})\s*)?", text):
         size = int(found[1]), int(found[2] or found[1])
-        if min(size) >= 1 and max(size) <= LARGEST_SIDE:
+        if min(size) >= 1 and max(size) <= MAX_SIDE:
             return size
-    raise DisvaeError(f"--image-size must be SIDE or HEIGHTxWIDTH, each from 1 to {LARGEST_SIDE}, not '{text}'.")
+    raise DisvaeError(f"--image-size must be SIDE or HEIGHTxWIDTH, each from 1 to {MAX_SIDE}, not '{text}'.")
 
 
 def default_size(height: int, width: int, keep_up_to: int) -> tuple[int, int]:
     """Small images keep their size. Larger ones get about 64 x 64 pixels in their own proportions."""
     if max(height, width) <= keep_up_to:
         return height, width
-    shrink = min(1, USUAL_SIDE / math.sqrt(height * width), LARGEST_SIDE / max(height, width))
+    shrink = min(1, USUAL_SIDE / math.sqrt(height * width), MAX_SIDE / max(height, width))
     height, width = (min(side, max(8, 8 * round(side * shrink / 8))) for side in (height, width))
     return height, width
 

@@ -82,7 +82,7 @@ def load_table(
             "the number is too large to use."
         )
     if not trained:
-        form = replace(form, has_gaps=not (np.abs(standardised) <= WILD).all())
+        form = replace(form, has_gaps=not -WILD <= standardised.min() <= standardised.max() <= WILD)
     foreign += _other_units(values, standardised, form) if trained else []
 
     items: Items = standardised if matrix is None else SparseRows(matrix, centre.astype("f"), (1 / spread).astype("f"))
@@ -159,12 +159,13 @@ def _fit_form(
 def _other_units(values: np.ndarray, standardised: np.ndarray, form: Preprocessing) -> list[str]:
     """Columns with many rows far outside the training range, or all in a speck of it; or counts that are none."""
     low, high = (np.subtract(ends, form.centre) / form.spread for ends in (form.least, form.most))
-    beyond, enough = np.maximum(low - standardised, standardised - high), len(values) >= FEWEST_TO_JUDGE
-    outside = (beyond > (high - low) * (0.5 if enough else 10)).sum(0) > (~np.isnan(beyond)).sum(0) / 3
+    margin = (high - low) * (0.5 if (enough := len(values) >= FEWEST_TO_JUDGE) else 10)
+    beyond = (standardised < low - margin).sum(0) + (standardised > high + margin).sum(0)
+    outside = beyond > (len(values) - np.isnan(standardised).sum(0)) / 3
     spans = np.fmax.reduce(standardised) - np.fmin.reduce(standardised)
     is_odd, kinds = outside | (enough & (spans > 0) & (spans < 0.02)), np.array(form.kinds)
-    counts = np.nan_to_num(values[:, kinds == "count"])
-    is_odd[kinds == "count"] = ((counts < 0) | (counts % 1 > 0)).any(0)  # a row's total may be anything
+    for at in np.flatnonzero(kinds == "count"):
+        is_odd[at] = ((values[:, at] < 0) | (values[:, at] % 1 > 0)).any()  # a row's total may be anything
     for at in np.flatnonzero(np.isin(kinds, ("binary", "category"))):
         is_odd[at] = np.mean(~np.isin(values[:, at], form.levels[at]) & ~np.isnan(values[:, at])) > 1 / 3
     if not len(odd := np.flatnonzero(is_odd)):

@@ -14,6 +14,10 @@ const FORMULAS = {
   tanh: Math.tanh,
   cos: Math.cos,
   sin: Math.sin,
+  exp: Math.exp,
+  log: Math.log,
+  neg: (a) => -a,
+  clamp_min: (a, least) => Math.max(a, least),
 };
 
 function loadGraph({ buffers, steps, code, result }) {

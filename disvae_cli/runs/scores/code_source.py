@@ -76,12 +76,18 @@ def locate(source: Any) -> Place:
 
 
 def open_source(
-    place: Place, factors: Any, device: str, precision: str, progress: Progress, **options: Any
+    place: Place,
+    factors: Any,
+    device: str,
+    precision: str,
+    progress: Progress,
+    loaded: "Dataset | None" = None,
+    **options: Any,
 ) -> CodeSource:
     if isinstance(factors, str | Path):
         options, factors = options | {"factors": factors}, None
     if isinstance(place, Run):
-        source = _from_run(place, device, precision, progress, options)
+        source = on_data(place, loaded or place.dataset(progress, **options), device, precision)
     elif callable(place):
         source = _from_function(place, progress, options)
     else:
@@ -94,8 +100,7 @@ def open_source(
     return replace(source, factors=given)
 
 
-def _from_run(run: Run, device: str, precision: str, progress: Progress, options: dict[str, Any]) -> CodeSource:
-    dataset = run.dataset(progress, **options)
+def on_data(run: Run, dataset: "Dataset", device: str, precision: str) -> CodeSource:
     from disvae_cli.runs.inference import Inference
 
     model = RunOnData(run, Inference(run, device, precision), dataset)

@@ -1,28 +1,33 @@
 """Runs the metrics on a source of codes. Each item is encoded once, however many metrics and seeds use it."""
 
+import hashlib
+import json
 import math
 import zlib
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from disvae_cli import __version__
 from disvae_cli.config.catalog import Metric
-from disvae_cli.config.errors import Progress, notes
+from disvae_cli.config.errors import JobError, Progress, notes
 from disvae_cli.config.scores import BINS, FIT, METRICS, TEST_ROWS, TRAIN_ROWS
-from disvae_cli.data.rows import random_rows
+from disvae_cli.data.cache import cache_folder, digest
+from disvae_cli.files.atomic import replacing
 from disvae_cli.metrics import information, lsbd
 from disvae_cli.metrics.result import Result, Undefined
 from disvae_cli.metrics.rows import Split, split_rows, usable_labels
-from disvae_cli.metrics.sample import Sample, make_sample
+from disvae_cli.metrics.sample import Sample, make_sample, stand_ins
 from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.scores import Evaluation
-from disvae_cli.runs.code_source import CodeSource, RunOnData
+from disvae_cli.runs.scores.code_source import CodeSource
+from disvae_cli.runs.scores.model_fit import ModelFit
 
 FEWEST_ROWS, FEWEST_TRUSTED_ROWS = 9, 1500
-EXPLAINED_ITEMS, EXPLAINED_VALUES = 2048, 1 << 23
 NO_LABELS = "needs labels"
 LABELS_ADVICE = (
     "There are no labels, so only the scores that need none are given. "
@@ -37,12 +42,13 @@ SMALL_CODES_ADVICE = (
 @dataclass(frozen=True)
 class Request:
     scores: tuple[str, ...]
-    exclude_factors: tuple[str, ...]
-    seed: int
-    repeats: int
-    shuffle: bool
-    options: dict[str, Any]  # of the metrics, as far as they were given
-    all_cyclic: bool  # D_LSBD was asked for by name, so factors with no stated period are taken to be cyclic
+    exclude_factors: tuple[str, ...] = ()
+    seed: int = 0
+    repeats: int = 1
+    shuffle: bool = True
+    options: dict[str, Any] = field(default_factory=dict)  # of the metrics, as far as they were given
+    all_cyclic: bool = False  # D_LSBD was asked for by name, so factors with no stated period are taken to be cyclic
+    with_levels: bool = False
 
 
 class Scoring:
@@ -122,15 +128,31 @@ class Scoring:
             per_factor=first.per_factor,
             per_latent={"variance": plain.variance(), "active": self.active().astype(np.int64)}
             | ({} if kl is None else {"kl": kl}),
+            levels=self._levels(sample) if self.request.with_levels and isinstance(sample, Sample) else {},
             settings=self._settings(sample),
             notes=tuple(self.notes),
             weights_id=self.source.model.run.weights_id if self.source.model else None,
         )
 
+    def _levels(self, sample: Sample) -> dict[str, np.ndarray]:
+        """What noise and a perfect code score. That takes seconds and depends on no model, so it is cached."""
+        metrics, pair = [one for one in self.metrics.values() if one.needs_labels], stand_ins(sample)
+        labels = hashlib.sha256(pair[1].codes.tobytes()).hexdigest()
+        key = digest(__version__, labels, pair[0].codes.shape, self.seeds[0], [one.name for one in metrics])
+        path, is_cached = cache_folder() / "levels" / f"{key}.json", all(one.is_built_in for one in metrics)
+        try:
+            scored = json.loads(path.read_text() if is_cached else "")
+        except (OSError, ValueError):
+            scored = [self._metrics(metrics, self.seeds[0], self.splits[0], one, None).scores for one in pair]
+            with suppress(JobError, OSError), replacing(path) as scratch:
+                scratch.write_text(json.dumps(scored))
+        names = [name for name in self.request.scores if name in scored[0]]
+        return {name: np.array([one.get(name, np.nan) for one in scored]) for name in names}
+
     def _within_stage(self, done: int, total: int) -> None:
         if self.progress:
-            stages = 1 + len(self.metrics) * self.request.repeats
-            self.progress(int(100 * (self.stages_done + done / max(total, 1)) / stages), 100)
+            stages = 1 + len(self.metrics) * (self.request.repeats + self.request.with_levels)
+            self.progress(min(100, int(100 * (self.stages_done + done / max(total, 1)) / stages)), 100)
 
     def _cyclic_grid(self) -> tuple[np.ndarray, list[int]]:
         """The rows of the whole grid, and its cyclic axes."""
@@ -162,27 +184,36 @@ class Scoring:
         return sample if sample.labels else Undefined("no factor is left to score")
 
     def _score(self, seed: int, split: Split, sample: Sample | Undefined) -> Result:
-        merged = (
-            information.information(sample, np.random.default_rng(seed)) if isinstance(sample, Sample) else Result()
-        )
         rows = self.fit_rows(split)
-        fit = _Fit(self.source.model, rows, self.codes(rows), seed, self._within_stage) if self.source.model else None
-        for name, metric in self.metrics.items():
+        fit = (
+            ModelFit(self.source.model, rows, self.codes(rows), seed, self.request.exclude_factors, self._within_stage)
+            if self.source.model
+            else None
+        )
+        merged = self._metrics(self.metrics.values(), seed, split, sample, fit)
+        if isinstance(sample, Sample):
+            merged.take_in(information.information(sample, np.random.default_rng(seed)))
+        return merged
+
+    def _metrics(
+        self, metrics: Iterable[Metric], seed: int, split: Split, sample: Sample | Undefined, fit: ModelFit | None
+    ) -> Result:
+        merged = Result()
+        for metric in metrics:
             try:
                 with np.errstate(over="ignore", invalid="ignore"):
                     found = self._metric(metric, seed, split, sample, fit)
-                result = found if isinstance(found, Result) else Result({name: np.asarray(found).item()})
+                result = found if isinstance(found, Result) else Result({metric.name: np.asarray(found).item()})
                 if not all(map(math.isfinite, result.scores.values())):
                     raise Undefined("not finite for these codes")
             except Undefined as reason:
                 result = Result(skipped=dict.fromkeys(metric.scores, str(reason)))
-            for part, values in vars(result).items():
-                getattr(merged, part).update(values)
+            merged.take_in(result)
             self.stages_done += 1
             self._within_stage(0, 1)
         return merged
 
-    def _metric(self, metric: Metric, seed: int, split: Split, sample: Sample | Undefined, fit: "_Fit | None") -> Any:
+    def _metric(self, metric: Metric, seed: int, split: Split, sample: Sample | Undefined, fit: ModelFit | None) -> Any:
         is_fit = any(score.group == FIT for score in metric.scores.values())
         encoded = self.codes(self.fit_rows(split) if is_fit else split.plain)
         given: dict[str, Any] = {"encoded": encoded, "codes": encoded.mean, "active": self.active(), "fit": fit}
@@ -195,7 +226,8 @@ class Scoring:
                 "factors": np.stack([one.values for one in sample.labels], 1),
             }
         options = {
-            name: one.parse(name, self.request.options.get(name, one.default)) for name, one in metric.options.items()
+            name: one.parse(name, self.request.options[name]) if name in self.request.options else one.default
+            for name, one in metric.options.items()
         }
         # A metric's random numbers do not depend on which others were asked for.
         rng = np.random.default_rng([seed, zlib.crc32(metric.name.encode())])
@@ -226,33 +258,3 @@ class Scoring:
                 if one.summary and (labels or not one.needs_labels)
             },
         } | ({"step": model.run.step, "fingerprint": model.dataset.fingerprint} if (model := self.source.model) else {})
-
-
-class _Fit:
-    def __init__(self, model: RunOnData, rows: np.ndarray, encoded: Encoded, seed: int, progress: Progress) -> None:
-        self.inference, self.items, self.constant = (
-            model.inference,
-            model.dataset.items,
-            model.inference.model.likelihood.constant,
-        )
-        self.rows, self.codes, self.seed, self.progress = rows, encoded.mean, seed, progress
-        self.held = model.run.held_out(model.dataset)
-        self.room = max(64, EXPLAINED_VALUES // math.prod(model.run.preprocessing.shape))
-
-    @cached_property
-    def losses(self) -> np.ndarray:
-        return self.inference.reconstruction(self.items, self.rows, self.seed).astype(np.float64)
-
-    @cached_property
-    def features(self) -> np.ndarray:
-        return self.inference.features(self.items, self.rows[: min(EXPLAINED_ITEMS, self.room)])
-
-    def training_features(self) -> np.ndarray:
-        rows = np.setdiff1d(np.arange(len(self.items)), self.held)
-        return self.inference.features(self.items, rows[random_rows(len(rows), self.room, self.seed)])
-
-    def predicted(self, count: int) -> np.ndarray:
-        return self.inference.predicted(self.codes[:count], self.items, self.rows[:count])
-
-    def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray:
-        return self.inference.log_likelihood(self.items, self.rows[among], samples, self.seed, self.progress)
