@@ -1,29 +1,42 @@
-"""Writes commands.md from each command's --help. Run it with `make docs`."""
+"""Writes commands.md from what each command's --help says. Run it with `make docs`."""
 
-import os
-import subprocess
-import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from disvae_cli.cli.app import COMMANDS
+import typer
+
+from disvae_cli.cli.app import COMMANDS, build_app
 
 PAGE = Path(__file__).with_name("commands.md")
-SUBCOMMANDS = {"data": ("list", "export", "fetch")}
 
 
-def help_of(words: list[str]) -> str:
-    plain = {"PATH": os.defpath, "COLUMNS": "110", "NO_COLOR": "1", "PYTHONIOENCODING": "utf-8"}
-    command = [sys.executable, "-m", "disvae_cli", *words, "--help"]
-    text = subprocess.run(command, env=plain, capture_output=True, encoding="utf-8", check=True).stdout
-    return "\n".join(line.rstrip() for line in text.splitlines()).strip("\n")
+def commands() -> Iterator[tuple[str, Any]]:
+    program = typer.main.get_command(build_app())
+    for name in COMMANDS:
+        command = program.commands[name]
+        parts = getattr(command, "commands", {"": command})
+        yield from ((f"{name} {part}".strip(), one) for part, one in parts.items())
 
 
 def page() -> str:
-    sections = ["# Commands", "This page is generated from `--help` by `make docs`."]
-    for name in COMMANDS:
-        for words in [[name, part] for part in SUBCOMMANDS.get(name, ())] or [[name]]:
-            sections += [f"## disvae {' '.join(words)}", f"```text\n{help_of(words)}\n```"]
-    return "\n\n".join(sections) + "\n"
+    sections = ["# Commands", "`make docs` generates this page. Each option is described once; `--help` has them all."]
+    listed: dict[tuple[str, str], str] = {}
+    for name, command in commands():
+        lines, shared = [], {}
+        arguments = [one.metavar or one.name.upper() for one in command.params if one.param_type_name == "argument"]
+        for one in command.params:
+            if one.param_type_name == "option":
+                flag = max(one.opts, key=len)
+                first = listed.setdefault((flag, one.help.partition(" Default: ")[0]), name)
+                shared.setdefault(first, []).append(flag)
+                if first == name:
+                    lines.append(f"- `{'/'.join(one.opts)}`: {one.help}")
+        for other, flags in shared.items():
+            if other != name:
+                lines.append(f"- As for `{other}`: `{' '.join(flags)}`")
+        sections += [f"## disvae {' '.join([name, *arguments])}", " ".join(command.help.split()), "\n".join(lines)]
+    return "\n\n".join(filter(None, sections)) + "\n"
 
 
 if __name__ == "__main__":

@@ -2,6 +2,6 @@
 #   disvae sweep --config sample_configs/sweep_correlated.yaml --out sweeps/correlated
 data: sprites
 correlate: [none, scale~posX=0.9]
-steps: 1500
+steps: 1000
 seeds: 3
 metrics: [mig, dci, unfairness]

@@ -2,6 +2,6 @@
 #   disvae sweep --config sample_configs/sweep_withheld.yaml --out sweeps/withheld
 data: sprites
 withhold: [none, shape=square and posX>50%]
-steps: 1500
+steps: 1000
 seeds: 3
 metrics: [mig]

@@ -17,6 +17,7 @@ _GAMMA = _weight(10.0, "Weight of the capacity or total-correlation penalty.")
 _LAMBDA_OD = _weight(10.0, "Weight of the covariances between latents.")
 _LAMBDA_D = Option(float, 1.0, "Weight of each latent's departure from unit variance.", low=0, follows="lambda_od")
 _LEVELS = Option(int, 32, "How many values each latent can take.", low=2, high=1024)
+_START_BETA = _weight(4.0, "Weight of the KL before the latents are rounded. The default suits the data.")
 _PAIR_OPTIONS = {
     "beta": _BETA,
     "pairs": Option(str, None, "A table of id pairs to train on, instead of pairs found from labels.", metavar="FILE"),
@@ -90,6 +91,7 @@ enter(
         "An autoencoder whose latents each take one of a few learnt values.",
         {
             "levels": _LEVELS,
+            "start_beta": _START_BETA,
             "weight_decay": _weight(0.1, "Decoupled decay of the networks' weights."),
         },
         latent="quantised",
@@ -104,6 +106,7 @@ enter(
             "levels": _LEVELS,
             "lambda_m": _weight(1e-4, "Weight of the latents' multi-information."),
             "lambda_h": _weight(1e-4, "Weight of the Hessian penalty."),
+            "start_beta": _START_BETA,
             "hessian_items": Option(int, 2, "For how many items of a batch the Hessian penalty is taken.", low=1),
         },
         latent="quantised",

@@ -36,7 +36,7 @@ FAST: dict[str, Any] = {
     "prior": "normal",
 }
 # For pictures of only black and white. Twice the batch halves the share of a step that one core must do alone.
-TWO_TONE: dict[str, Any] = FAST | {"arch": "mosaic", "steps": 4400, "batch_size": 128, "lr": 6e-3, "warm_up": 0.4}
+TWO_TONE: dict[str, Any] = FAST | {"arch": "mosaic", "steps": 5600, "batch_size": 128, "lr": 6e-3, "warm_up": 0.4}
 # For a table, unless the user has asked for a penalty or a loss of the papers.
 TABLE: dict[str, Any] = FAST | {
     "arch": "residual",

@@ -15,7 +15,7 @@ from disvae_cli.config.option import Option, declared, flag, option, parse_all
 from disvae_cli.config.scores import choose_scores
 from disvae_cli.config.studies import is_rule, parse_correlation, parse_region
 
-STEERING_WEIGHTS = ("guide_weight", "covariate_weight")
+NOT_IN_TITLES = ("guide_weight", "covariate_weight", "start_beta")
 PATH_OPTIONS = ("data", "factors", "pairs")
 # These say how a run is carried out, not which run it is.
 INCIDENTAL = ("device", "cuda_graph", "checkpoint_every", "evaluate_every", "track", "tensorboard")
@@ -139,7 +139,7 @@ class Config(DataOptions):
         numbers = [
             f"{name} {value:g}"
             for name, value in self.method_options.items()
-            if isinstance(value, float) and name not in STEERING_WEIGHTS
+            if isinstance(value, float) and name not in NOT_IN_TITLES
         ]
         return ", ".join(
             [

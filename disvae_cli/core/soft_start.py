@@ -15,14 +15,15 @@ from disvae_cli.config.training import Config
 from disvae_cli.core.latents import GaussianPosterior, Quantised
 from disvae_cli.core.objective import Forward, Terms
 
-BETA, PACE, FIRST_LOGVAR = 4.0, 5, -2.0
+PACE, FIRST_LOGVAR = 5, -2.0
 EMPTY_LOGVAR = -0.3  # with more noise than this a latent is empty, and stays as it is
 PRIOR_SHARE = 0.55  # of the levels' reach: the deviation of a latent that fills them evenly
 
 
 class SoftStart(nn.Module):
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, beta: float) -> None:
         super().__init__()
+        self.beta = beta
         self.logvar = nn.Parameter(torch.full((config.latents,), FIRST_LOGVAR / PACE)) if config.alignments else None
 
     def forward(self, forward: Forward, terms: Terms) -> Terms:
@@ -33,9 +34,8 @@ class SoftStart(nn.Module):
         soft = GaussianPosterior(forward.posterior.continuous / scale, PACE * self.logvar)
         rounded = warmth * (soft.logvar < EMPTY_LOGVAR)  # D
         forward.sample = torch.lerp(scale * soft.sample(), forward.posterior.sample(), rounded)
-        beta = (
-            1 + (BETA - 1) * (4 * forward.batch.sharpness - 0.5).clamp(0, 1) if "sharpness" in forward.batch else BETA
-        )
+        # From a quarter to all of it, between an eighth and three eighths of the warm-up.
+        beta = self.beta * (0.25 + 0.75 * (4 * forward.batch.get("sharpness", warmth) - 0.5).clamp(0, 1))
         return {
             "reconstruction": (1, forward.reconstruction),
             "soft_start": (beta, (soft.kl().mean(0) * (1 - rounded)).sum()),

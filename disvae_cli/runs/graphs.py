@@ -2,8 +2,10 @@
 
 import logging
 import warnings
+from typing import Any
 
 import torch
+from onnxscript import opset18 as ops
 from torch import Tensor, nn
 
 from disvae_cli.core.model import Model
@@ -30,6 +32,11 @@ def onnx_graphs(run: Run) -> tuple[bytes, bytes]:
     )
 
 
+def _hypot(a: Any, b: Any) -> Any:
+    """ONNX has none, and ring cuts need it."""
+    return ops.Sqrt(ops.Add(ops.Mul(a, a), ops.Mul(b, b)))
+
+
 def _graph(half: _Half, examples: dict[str, Tensor], gives: str) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -39,6 +46,7 @@ def _graph(half: _Half, examples: dict[str, Tensor], gives: str) -> bytes:
             input_names=list(examples),
             output_names=[gives],
             dynamic_shapes=[{0: "items"}] * len(examples),
+            custom_translation_table={torch.ops.prims.hypot.default: _hypot},
             verbose=False,
         )
     assert program is not None

@@ -45,6 +45,9 @@ def resolved(config: Config, dataset: Dataset, rows: np.ndarray) -> Config:
     ):
         beta = recipes.suited_beta(_explainable(pixels / np.float32(255)))
         config = replace(config, method_options={**config.method_options, "beta": beta})
+    if "start_beta" in config.automatic:
+        beta = recipes.suited_beta(form.shape[0] if form.is_table else _explainable(pixels / np.float32(255)))
+        config = replace(config, method_options={**config.method_options, "start_beta": beta})
     if config.likelihood == "counts" and form.countable().sum() < 2:
         raise DisvaeError(
             f"--likelihood counts needs columns of whole numbers from 0 up, which {dataset.source} lacks."

@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 from disvae_cli import decode, encode, export, neighbours, open_run, outliers, train
 from disvae_cli.api.verdict import quick_evaluation, verdict
+from disvae_cli.runs.weights import as_arrays
+from disvae_cli.store.checkpoint import write_checkpoint
 from disvae_cli.store.scores import read_scores
 from tests.small_runs import read_csv
 
@@ -93,7 +96,12 @@ def test_exported_graphs_match_at_any_batch_size(tmp_path, options):
     from onnxruntime import InferenceSession
 
     x = RNG.integers(256, size=(20, 32, 32, 3), dtype=np.uint8) if options else mixed_table()
+    options = options if "method" in options else options | {"alignments": 1}
     run = train(data=x, steps=5, batch_size=8, precision="fp32", out=tmp_path / "run", **options)
+    if run.model.rings is not None:  # as most whole runs have
+        run.model.cut_ring((0, 1), torch.zeros(2), direction=0.0, radius=1.0, spread=0.5)
+        write_checkpoint(run.path, replace(run, arrays=run.arrays | {"model": as_arrays(run.model.state_dict())}))
+        run = open_run(run.path)
     folder = export(run, output=tmp_path / "model")
     encoder, decoder = (InferenceSession(folder / f"{half}.onnx") for half in ("encoder", "decoder"))
     assert json.loads((folder / "model.json").read_text())["x"]["shape"] == [None, *x.shape[1:]]

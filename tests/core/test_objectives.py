@@ -61,7 +61,8 @@ NOT_IN_THE_LOSS = ("pairs", "changes", "labelled", "weight_decay")
 @pytest.mark.parametrize(("method", "name"), [pair for pair in WEIGHTS if pair[1] not in NOT_IN_THE_LOSS])
 def test_every_option_changes_the_loss(method, name):
     changed = make(method, **{name: 3 * METHODS[method].options[name].default})
-    assert logged(changed, batch_for(method))["loss"] != logged(make(method), batch_for(method))["loss"]
+    batch = Batch(batch_for(method), warmth=ONE / 2)
+    assert logged(changed, batch)["loss"] != logged(make(method), batch)["loss"]
 
 
 @pytest.mark.parametrize(("size", "items"), [(1, 10), (7, 10**6)])

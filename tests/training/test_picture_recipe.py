@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from disvae_cli import train
+from tests.support import blobs
 
 
 def test_beta_follows_what_there_is_to_explain(tmp_path):
@@ -25,3 +26,17 @@ def test_padding_keeps_the_relative_size(tmp_path):
     run = train(data=tmp_path / "discs", resize="pad", image_size=32, steps=1, out=tmp_path / "run")
     small, large = run.dataset().items[np.arange(2)].sum((1, 2, 3))
     assert large / small == pytest.approx(4, rel=0.05)
+
+
+def test_only_black_and_white_pictures_get_the_mosaic(tmp_path):
+    images = blobs()[0]
+    chosen = [
+        train(data=data, steps=1, out=tmp_path, force=True, **options).config.arch
+        for data, options in ((images, {}), (images // 2, {}), (images, {"pose": "shift"}))
+    ]
+    assert chosen == ["mosaic", "broadcast", "broadcast"]
+
+
+def test_a_quantised_start_leaves_spare_latents_constant(tmp_path):
+    run = train(data=blobs(side=8)[0], method="qlae", steps=300, alignments=3, batch_size=16, out=tmp_path)
+    assert 1 <= (run.sample.variance() > 0).sum() == run.sample.active().sum() < 10

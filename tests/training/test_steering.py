@@ -10,7 +10,7 @@ from disvae_cli import decode, encode, evaluate, train
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.core.steering.pose import Pose
 from disvae_cli.training.teacher import Teacher
-from tests.support import assert_same_run, interrupted
+from tests.support import assert_same_run, blobs, interrupted
 
 RNG = np.random.default_rng(3)
 CAUSES, SITES = RNG.uniform(-1, 1, (900, 2)), RNG.integers(3, size=900)
@@ -106,6 +106,14 @@ def test_the_teacher_reads_angles_round_the_circle_and_scores_noise_low():
     teacher = Teacher({"codes": codes[:60]}, steps[:60], False, 40)
     assert np.abs((teacher({"codes": codes[60:]}) - steps[60:] + 20) % 40 - 20).max() < 1
     assert Teacher({"codes": codes[:60]}, RNG.normal(size=60), False, None).score < 0.2
+
+
+def test_a_finished_run_of_pictures_can_be_guided(tmp_path):
+    images, positions = blobs()
+    np.savez(tmp_path / "blobs.npz", images=images // 2, factors=positions)
+    train(data=tmp_path / "blobs.npz", steps=5, batch_size=8, out=tmp_path / "free")
+    run = train(init=tmp_path / "free", guide="factor_0", steps=80, out=tmp_path / "guided")
+    assert np.corrcoef(encode(run).encoded.mean[:, 0], positions[:, 0])[0, 1] > 0.9
 
 
 def test_a_discriminator_sees_the_latents_without_the_pose(tmp_path):

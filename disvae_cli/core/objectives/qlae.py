@@ -14,10 +14,10 @@ LATENT_WEIGHT = 0.01
 
 
 class QLAE(Objective):
-    def __init__(self, spec: Spec, weight_decay: float) -> None:
+    def __init__(self, spec: Spec, weight_decay: float, start_beta: float) -> None:
         super().__init__(spec)
         self.weight_decay = weight_decay
-        self.start = SoftStart(spec.config)
+        self.start = SoftStart(spec.config, start_beta)
         self.pixels = math.prod(spec.form.shape)
 
     def groups(self) -> list[Group]:

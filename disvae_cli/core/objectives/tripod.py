@@ -43,9 +43,9 @@ def hessian_penalty(layers: Callable[[Tensor], Sequence[Tensor]], z: Tensor, sig
 
 
 class Tripod(Objective):
-    def __init__(self, spec: Spec, lambda_m: float, lambda_h: float, hessian_items: int) -> None:
+    def __init__(self, spec: Spec, lambda_m: float, lambda_h: float, hessian_items: int, start_beta: float) -> None:
         super().__init__(spec)
-        self.pixels, self.start = math.prod(spec.form.shape), SoftStart(spec.config)
+        self.pixels, self.start = math.prod(spec.form.shape), SoftStart(spec.config, start_beta)
         self.lambda_m, self.lambda_h, self.hessian_items = lambda_m, lambda_h, hessian_items
 
     def groups(self) -> list[Group]:
