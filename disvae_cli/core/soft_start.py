@@ -31,7 +31,9 @@ class SoftStart(nn.Module):
         if self.logvar is None:
             return {"reconstruction": (1, forward.reconstruction), **terms}
         warmth, scale = forward.batch.warmth, PRIOR_SHARE * cast(Quantised, forward.model.latent).reach
-        soft = GaussianPosterior(forward.posterior.continuous / scale, PACE * self.logvar)
+        # Once the noise fades, only the KL would pull on its variance, and would mark every latent as empty.
+        logvar = PACE * torch.where(warmth > 0, self.logvar.detach(), self.logvar)
+        soft = GaussianPosterior(forward.posterior.continuous / scale, logvar)
         rounded = warmth * (soft.logvar < EMPTY_LOGVAR)  # D
         forward.sample = torch.lerp(scale * soft.sample(), forward.posterior.sample(), rounded)
         # From a quarter to all of it, between an eighth and three eighths of the warm-up.

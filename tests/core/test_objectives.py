@@ -41,14 +41,15 @@ def with_head(objective, head):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_logged_terms_add_up_to_the_loss_and_reach_every_weight(method):
-    objective, batch = make(method), Batch(batch_for(method), warmth=ONE / 2)
+    objective, batch = make(method), batch_for(method)
     if objective.model.rings is not None:
         objective.model.cut_ring((0, 1), torch.zeros(2), direction=0.0, radius=1.0, spread=0.5)
     values = logged(objective, batch)
     terms = objective.loss(Forward(objective.model, batch)).terms
     assert sum(values.get(f"{name}_weighted", values[name]) for name in terms) == pytest.approx(values["loss"])
     assert values.get("kl", 0) >= 0
-    objective(batch)[0].backward()
+    for warmth in (0, 1):
+        objective(Batch(batch, warmth=warmth * ONE))[0].backward()
     assert all(weight.grad.abs().sum() > 0 for weight in objective.parameters() if weight.requires_grad)
     grouped = [id(weight) for group in Optimiser(objective, use_muon=True).groups for weight in group.parameters]
     assert sorted(grouped) == sorted(map(id, objective.parameters()))

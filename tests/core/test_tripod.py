@@ -6,7 +6,7 @@ import torch
 from scipy.stats import multivariate_normal, norm
 
 from disvae_cli.core.latents import Quantised
-from disvae_cli.core.objectives.tripod import hessian_penalty, multi_information
+from disvae_cli.core.objectives.tripod import FLOORS, hessian_penalty, multi_information
 
 
 def test_the_levels_are_fixed_and_even_behind_a_tanh():
@@ -34,5 +34,12 @@ def test_the_hessian_penalty_is_the_off_diagonal_share(mixing):
     torch.manual_seed(0)
     z, (first, second) = torch.randn(1, 3).double(), torch.randn(2, 100_000, 1, 3).double()
     squares = torch.autograd.functional.hessian(layer, z[0]).square()
-    found = hessian_penalty(lambda z: [layer(z)[:, None]] * 2, z, first.sign(), second)
+    found = hessian_penalty(lambda z: [layer(z)[:, None]] * 2, z, first.sign(), second, 1e-10)
     assert found.item() == pytest.approx(2 * (1 - squares.trace() / squares.sum()).item(), rel=0.03, abs=1e-9)
+
+
+def test_a_linear_layer_gives_the_fast_recipe_no_gradient_to_speak_of():
+    torch.manual_seed(0)
+    weight, z, (first, second) = torch.randn(3, 50, requires_grad=True), torch.randn(2, 3), torch.randn(2, 2, 2, 3)
+    penalty = hessian_penalty(lambda z: [z @ weight], z, first.sign(), second, FLOORS["fast"])
+    assert torch.autograd.grad(penalty, weight)[0].abs().max() < 1e-6

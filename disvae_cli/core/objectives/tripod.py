@@ -15,6 +15,9 @@ from disvae_cli.core.objective import Forward, Group, Loss, Objective, Terms
 from disvae_cli.core.soft_start import SoftStart
 
 STEP = 0.1  # of the finite differences, in each latent's deviations
+# Where a layer is linear the penalty is rounding error over rounding error. From a few items, that gradient wrecks a
+# run.
+FLOORS = {"paper": 1e-10, "fast": 1e-2}
 
 
 def multi_information(z: Tensor, deviation: Tensor) -> Tensor:
@@ -26,7 +29,9 @@ def multi_information(z: Tensor, deviation: Tensor) -> Tensor:
     return (joint - marginals).mean() + (size - 1) * math.log(count)
 
 
-def hessian_penalty(layers: Callable[[Tensor], Sequence[Tensor]], z: Tensor, signs: Tensor, normals: Tensor) -> Tensor:
+def hessian_penalty(
+    layers: Callable[[Tensor], Sequence[Tensor]], z: Tensor, signs: Tensor, normals: Tensor, floor: float
+) -> Tensor:
     """The off-diagonal share of each layer's squared Hessian, summed over the layers and averaged over B x D codes.
 
     The curvature along random signs varies only by the off-diagonal entries, and along normal draws by all of them.
@@ -38,7 +43,7 @@ def hessian_penalty(layers: Callable[[Tensor], Sequence[Tensor]], z: Tensor, sig
         middle, ends = layer.flatten(1).tensor_split([len(z)])
         curvature = (ends.view(2, *moves.shape[:3], -1).sum(0) - 2 * middle) / STEP**2
         apart, overall = (curvature - curvature.mean(1, keepdim=True)).square().mean((1, 3))
-        total = total + apart / (overall + 1e-10)
+        total = total + apart / (overall + floor)
     return total.mean()
 
 
@@ -46,6 +51,7 @@ class Tripod(Objective):
     def __init__(self, spec: Spec, lambda_m: float, lambda_h: float, hessian_items: int, start_beta: float) -> None:
         super().__init__(spec)
         self.pixels, self.start = math.prod(spec.form.shape), SoftStart(spec.config, start_beta)
+        self.floor = FLOORS[spec.config.recipe]
         self.lambda_m, self.lambda_h, self.hessian_items = lambda_m, lambda_h, hessian_items
 
     def groups(self) -> list[Group]:
@@ -59,7 +65,9 @@ class Tripod(Objective):
             z[: self.hessian_items],
         )
         first, second = torch.randn(2, 2, *few.shape, device=z.device)
-        hessian = hessian_penalty(self.model.decoder.hidden, few, first.sign() * deviation, second * deviation)
+        hessian = hessian_penalty(
+            self.model.decoder.hidden, few, first.sign() * deviation, second * deviation, self.floor
+        )
         terms: Terms = {
             "multi_information": (self.lambda_m * self.pixels, multi_information(z, deviation)),
             "hessian": (self.lambda_h * self.pixels, hessian),
