@@ -19,12 +19,17 @@ def commands() -> Iterator[tuple[str, Any]]:
         yield from ((f"{name} {part}".strip(), one) for part, one in parts.items())
 
 
+def usage(argument: Any) -> str:
+    name = argument.metavar or argument.name.upper()
+    return name if argument.required else f"[{name}]"
+
+
 def page() -> str:
     sections = ["# Commands", "`make docs` generates this page. Each option is described once; `--help` has them all."]
     listed: dict[tuple[str, str], str] = {}
     for name, command in commands():
         lines, shared = [], {}
-        arguments = [one.metavar or one.name.upper() for one in command.params if one.param_type_name == "argument"]
+        arguments = [usage(one) for one in command.params if one.param_type_name == "argument"]
         for one in command.params:
             if one.param_type_name == "option":
                 flag = max(one.opts, key=len)

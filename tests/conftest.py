@@ -73,5 +73,5 @@ def sprites_run(tmp_path_factory):
     from disvae_cli import train
 
     folder = tmp_path_factory.mktemp("shared") / "run"
-    train(steps=200, beta=1, out=folder)
+    train(steps=200, batch_size=32, beta=1, out=folder)
     return folder

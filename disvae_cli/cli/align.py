@@ -10,7 +10,7 @@ from disvae_cli.cli.flags import Force
 
 def command(
     source: Annotated[
-        Path | None, typer.Argument(metavar="[RUN|FILE]", help="A run or a latents file. Default: the newest run.")
+        Path | None, typer.Argument(metavar="RUN|FILE", help="A run or a latents file. Default: the newest run.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "--out", "-o", help="The new run or file. Default: NAME-aligned.")

@@ -44,7 +44,8 @@ def _show_version(asked: bool) -> None:
 
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+        bool,
+        typer.Option("--version", metavar="", callback=_show_version, is_eager=True, help="Show the version and exit."),
     ] = False,
     plugin: Annotated[
         str | None, typer.Option(metavar="FILE", help="Load methods, networks and metrics. Any command takes it.")

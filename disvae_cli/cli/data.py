@@ -53,7 +53,7 @@ def fetch(
     mirror: Annotated[
         str | None, typer.Option(metavar="URL", help="Take the same files from this web folder instead.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Download it again.")] = False,
+    force: Annotated[bool, typer.Option("--force", metavar="", help="Download it again.")] = False,
 ) -> None:
     """Download a benchmark into the cache. No other command uses the network."""
     from disvae_cli.api.data import fetch_data

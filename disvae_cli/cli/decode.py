@@ -18,7 +18,7 @@ def command(
     run: RunArgument = None,
     latents: Annotated[
         Path | None,
-        typer.Argument(metavar="[LATENTS]", help="A latents file. Default: samples from the prior."),
+        typer.Argument(metavar="LATENTS", help="A latents file. Default: samples from the prior."),
     ] = None,
     output: Annotated[
         str | None,
@@ -30,13 +30,13 @@ def command(
         ),
     ] = None,
     reconstruct: Annotated[
-        bool, typer.Option("--reconstruct", help="Put items of the data beside their reconstructions.")
+        bool, typer.Option("--reconstruct", metavar="", help="Put items of the data beside their reconstructions.")
     ] = False,
     fill: Annotated[
-        bool, typer.Option("--fill", help="Write the whole table, with its missing cells filled in.")
+        bool, typer.Option("--fill", metavar="", help="Write the whole table, with its missing cells filled in.")
     ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Replace the output, or add to a folder that is not empty.")
+        bool, typer.Option("--force", metavar="", help="Replace the output, or add to a folder that is not empty.")
     ] = False,
     **options: Any,
 ) -> None:

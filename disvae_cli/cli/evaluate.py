@@ -17,7 +17,7 @@ def command(
     source: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[RUN|LATENTS]",
+            metavar="RUN|LATENTS",
             help="A run, or a latents file from any model (HDF5, npz or CSV). Default: the newest run under ./runs.",
         ),
     ] = None,
@@ -28,10 +28,14 @@ def command(
     no_shuffle: Annotated[
         bool,
         typer.Option(
-            "--no-shuffle", help=f"Train on the first {TRAIN_ROWS:,} rows and test on the next {TEST_ROWS:,}."
+            "--no-shuffle",
+            metavar="",
+            help=f"Train on the first {TRAIN_ROWS:,} rows and test on the next {TEST_ROWS:,}.",
         ),
     ] = False,
-    details: Annotated[bool, typer.Option("--details", help="Show every score, and each factor's part.")] = False,
+    details: Annotated[
+        bool, typer.Option("--details", metavar="", help="Show every score, and each factor's part.")
+    ] = False,
     force: Force = False,
     json: Json = False,
     **options: Any,

@@ -13,13 +13,13 @@ Command = Callable[..., None]
 
 RunArgument = Annotated[
     Path | None,
-    typer.Argument(metavar="[RUN]", help="A run folder or a checkpoint. Default: the newest run under ./runs."),
+    typer.Argument(metavar="RUN", help="A run folder or a checkpoint. Default: the newest run under ./runs."),
 ]
-Force = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of tables.")]
+Force = Annotated[bool, typer.Option("--force", metavar="", help="Replace the output if it exists.")]
+Json = Annotated[bool, typer.Option("--json", metavar="", help="Print one JSON object instead of tables.")]
 
 REPEATABLE = ("set",)
-_METAVARS = {int: "N", float: "X", str: "TEXT", tuple: "A,B"}
+_METAVARS = {bool: "", int: "N", float: "X", str: "TEXT", tuple: "A,B"}
 
 
 def with_options(options: Mapping[str, Option], show_defaults: bool = True) -> Callable[[Command], Command]:

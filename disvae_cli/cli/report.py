@@ -17,7 +17,7 @@ NAME = "report.html"
 def command(
     source: Annotated[
         Path | None,
-        typer.Argument(metavar="[RUN|SWEEP]", help="A run or a sweep folder. Default: the newest run under ./runs."),
+        typer.Argument(metavar="RUN|SWEEP", help="A run or a sweep folder. Default: the newest run under ./runs."),
     ] = None,
     output: Annotated[Path | None, output_flag(f"The page to write. Default: {NAME} in that folder.")] = None,
     force: Force = False,

@@ -185,7 +185,7 @@ MEANINGS = {
     "explained_pca": "with a component for each active latent",
     "reconstruction": "compare only between runs on the same data",
     "kl": "how much a code says of its item",
-    "kl_mutual_information": "the part that tells items apart",
+    "kl_mutual_information": "tells items apart; at most ln(rows)",
     "kl_total_correlation": "the part that latents share",
     "kl_dimensionwise": "the rest",
     "elbo": "a lower bound on the log-likelihood",

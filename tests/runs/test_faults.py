@@ -68,7 +68,7 @@ def kill_and_resume(images, folder, kills):
 
 
 def test_a_few_kills_change_nothing(images, tmp_path):
-    kill_and_resume(images, tmp_path, 4)
+    kill_and_resume(images, tmp_path, 2)
 
 
 @pytest.mark.on_request

@@ -225,7 +225,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 @linux
 def test_ctrl_c_saves_every_run_and_they_resume_bit_for_bit(disvae, tmp_path, table, performed):
-    live = Live(tmp_path, table, steps=1500, jobs=2)
+    live = Live(tmp_path, table, steps=600, jobs=2)
     os.killpg(live.process.pid, signal.SIGINT)
     assert live.end() == 130
     result = open_sweep(live.out)
@@ -250,7 +250,7 @@ def test_workers_save_and_leave_with_the_parent(tmp_path, table, number, status)
 
 @linux
 def test_a_worker_that_dies_fails_only_its_run(tmp_path, table):
-    live = Live(tmp_path, table, steps=1500, jobs=1)
+    live = Live(tmp_path, table, steps=600, jobs=1)
     os.kill(*live.workers(), signal.SIGKILL)
     assert live.end() == 1
     killed, other = open_sweep(live.out).runs

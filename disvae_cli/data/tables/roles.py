@@ -126,7 +126,7 @@ def _is_input(sheet: Sheet, name: str) -> bool:
         return not sheet.has_header
     if _DATE_NAME.fullmatch(name) or name.casefold() == "target":
         return False
-    if (known % 1).any():
+    if np.isinf(known).any() or (known % 1).any():
         return True
     counts_rows = len(known) >= FEWEST_COUNTED and np.mean(np.diff(known) == 1) > 0.9
     is_year = _YEAR_NAME.fullmatch(name) and known.min() >= 1800 and known.max() <= 2200

@@ -95,7 +95,8 @@ def _workbook_as_csv(path: Path, key: str | None) -> str:
             raise DisvaeError(f"{path} has no sheet '{key}'. {suggestion(str(key), names)}")
         if key is None and len(names) > 1:
             notes.info(f"Reading the sheet '{names[0]}' of {path}. Choose another with --key.")
-        return book.parse(key or names[0], header=None, dtype=object, na_filter=False).to_csv(header=False, index=False)
+        cells = pd.read_excel(book, key or names[0], header=None, dtype=object, na_filter=False)
+        return cells.to_csv(header=False, index=False)
 
 
 def _h5ad(path: Path, options: DataOptions) -> Sheet:

@@ -112,7 +112,7 @@ class Scoring:
         found = {name: [r.scores[name] for r in results] for name in self.request.scores if name not in skipped}
         fitted = len(self.fit_rows(self.splits[0]))
         if first.scores.get("kl_mutual_information", 0) > (ceiling := math.log(fitted)) - 0.5:
-            self.note(
+            self.notes.append(  # not a warning: most readers never see that score
                 f"The KL's mutual information is near {ceiling:.1f} nats, the most that {fitted:,} items "
                 "can show. Any more of it is counted as total correlation."
             )
