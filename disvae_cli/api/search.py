@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from disvae_cli.runs.inference import Inference
 
 MOST_QUERIES, MOST_PICTURES = 256, 1024
-NEIGHBOURS, ODD_PICTURES = 8, 64
+NEIGHBOURS, ODD_PICTURES, SHOWN = 8, 64, 16
 TYPICAL_ROWS, LEAST_ERROR = 2048, 0.01  # whence each column's usual squared error, and its floor
 
 
@@ -33,6 +33,7 @@ class Ranking:
     ids: list[str]
     rows: np.ndarray
     scores: np.ndarray  # distances, or how odd
+    captions: list[str]  # of the first few, for the terminal
     queries: list[str] | None = None  # for each neighbour, whose it is
 
     def columns(self) -> dict[str, Any]:
@@ -77,7 +78,7 @@ def neighbours(
         nearest = squares.argsort(1, kind="stable")[:, :count]
         squares, rows = np.take_along_axis(squares, nearest, 1), np.take_along_axis(rows, nearest, 1)
     names = [name for name in asked.ids(own) for _ in range(count)]
-    ranking = Ranking(list(dataset.ids(rows.ravel())), rows.ravel(), np.sqrt(squares.ravel()), names)
+    ranking = _ranking(dataset, rows.ravel(), np.sqrt(squares.ravel()), names)
     if path and _is_sheet(path):
         lines = [[_pictures(asked, own[at : at + 1]), _pictures(dataset, rows[at])] for at in range(len(own))]
         write_png(path, contact_sheet(np.concatenate([part for line in lines for part in line]), across=count + 1))
@@ -104,12 +105,16 @@ def outliers(
         typical = np.minimum(np.nan_to_num(errors), np.quantile(np.nan_to_num(errors), 0.95, 0)).mean(0) + LEAST_ERROR
     scores = np.concatenate([_oddness(inference, dataset, block, typical) for block in row_blocks(dataset, progress)])
     rows = np.argsort(-scores, kind="stable")[:count]
-    ranking = Ranking(list(dataset.ids(rows)), rows, scores[rows])
+    ranking = _ranking(dataset, rows, scores[rows])
     if path and _is_sheet(path):
         write_png(path, contact_sheet(_pictures(dataset, rows[: MOST_PICTURES if count else ODD_PICTURES])))
     elif path:
         _write_table(path, ranking)
     return ranking
+
+
+def _ranking(dataset: Dataset, rows: np.ndarray, scores: np.ndarray, queries: list[str] | None = None) -> Ranking:
+    return Ranking(dataset.ids(rows), rows, scores, dataset.captions(rows[:SHOWN]), queries)
 
 
 def _squared_errors(inference: "Inference", dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

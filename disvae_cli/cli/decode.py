@@ -66,7 +66,7 @@ def command(
             fill=fill,
             **options,
         )
-    what = "rows" if is_table else "images"
+    what = ("row" if is_table else "image") + "s" * (count != 1)
     origin = (
         ", with their gaps filled,"
         if fill

@@ -52,3 +52,9 @@ class Dataset:
 
     def ids(self, rows: np.ndarray) -> list[str]:
         return [str(row) if self.names is None else self.names[row] for row in rows.tolist()]
+
+    def captions(self, rows: np.ndarray) -> list[str]:
+        """Ids for people to read. A row number counts from 0 and skips the header, so its line in the file is added."""
+        if self.names is not None or self.sheet is None or self.sheet.lines is None:
+            return self.ids(rows)
+        return [f"{row} (line {self.sheet.lines[row]})" for row in rows.tolist()]

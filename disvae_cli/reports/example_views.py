@@ -90,6 +90,6 @@ def extremes(
         cells = ", ".join(
             f"{form.columns[at]} {form.cell_text(at, form.in_own_units(dataset.items[row])[0, at])}" for at in columns
         )
-        return Item(dataset.ids(row)[0], drawn, latent.text(codes[place]), encoded.mean[place].tolist(), cells)
+        return Item(dataset.captions(row)[0], drawn, latent.text(codes[place]), encoded.mean[place].tolist(), cells)
 
     return {name: list(map(item, places)) for name, places in groups.items()}

@@ -62,7 +62,7 @@ def scatter(examples: Examples) -> dict[str, Any]:
     factors = dataset.factors.take(rows) if dataset.factors else None
     return {
         "codes": examples.encoded.mean[places].astype(float).round(4).tolist(),
-        "names": list(dataset.ids(rows)),
+        "names": dataset.captions(rows),
         "pictures": []
         if is_table
         else [picture_uri(picture(dataset.shown[row][0]), POINT_SIDE) for row in rows[:, None]],

@@ -38,7 +38,8 @@ def _hypot(a: Any, b: Any) -> Any:
 
 
 def _graph(half: _Half, examples: dict[str, Tensor], gives: str) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnxscript"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             half.eval(),

@@ -81,6 +81,14 @@ def test_shuffled_rows_and_a_wild_cell_lead_the_outliers(disvae):
     assert read_csv("odd.csv")[0] == ["id", "score"] and read_csv("odd.csv")[1][0] == "'=9"
 
 
+def test_a_row_with_no_id_is_shown_with_its_line_in_the_file(disvae):
+    lines = [f"{x:.2f},{2 * x:.2f}" for x in RNG.uniform(-1, 1, 60)]
+    lines[30] = "500.5,0.5"
+    Path("t.csv").write_text("\n".join(["a,b", *lines[:5], "", *lines[5:]]))
+    disvae("train", "--data", "t.csv", "--steps", 20, "--out", "run")
+    assert "30 (line 33)" in disvae("outliers", "run", "--count", 1).out
+
+
 def mixed_table():
     cause = RNG.normal(size=(200, 1))
     numbers = np.where(RNG.random((200, 5)) < 0.1, np.nan, 40 + cause + RNG.normal(0, 0.2, (200, 5)))

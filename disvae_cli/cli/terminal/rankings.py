@@ -8,16 +8,15 @@ from disvae_cli.cli.terminal import display
 if TYPE_CHECKING:
     from disvae_cli.api.search import Ranking
 
-SHOWN = 16
-
 
 def show(ranking: "Ranking", output: Path | None) -> None:
-    *texts, score = columns = ranking.columns()
+    *texts, score = columns = ranking.columns() | {"id": ranking.captions}
+    shown = len(ranking.captions)
     table = display.table(*texts, f">{score}")
-    for *names, value in zip(*(column[:SHOWN] for column in columns.values()), strict=True):
+    for *names, value in zip(*(column[:shown] for column in columns.values()), strict=True):
         table.add_row(*map(display.plain, names), f"{value:.3g}")
     display.out.print(table)
     if output:
         display.result(f"Wrote {output}")
-    elif len(ranking.ids) > SHOWN:
-        display.say(f"These are the first {SHOWN} of {len(ranking.ids):,}. For all, add: -o FILE.csv", "dim")
+    elif len(ranking.ids) > shown:
+        display.say(f"These are the first {shown} of {len(ranking.ids):,}. For all, add: -o FILE.csv", "dim")
