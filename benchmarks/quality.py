@@ -1,4 +1,4 @@
-"""The tables of docs/recipe.md and docs/methods.md. Finished runs are kept in --out, and not trained again."""
+"""The sprites tables of docs/results.md. Finished runs are kept in --out, and not trained again."""
 
 import argparse
 import re
