@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from disvae_cli import train
+from disvae_cli import encode, train
 from disvae_cli.core.soft_start import EMPTY_LOGVAR, PACE
 from tests.support import blobs
 
@@ -40,7 +40,9 @@ def test_only_black_and_white_pictures_get_the_mosaic(tmp_path):
 
 def test_a_quantised_start_leaves_spare_latents_constant(tmp_path):
     options = {"method": "qlae", "start_beta": 1, "steps": 300, "alignments": 3, "batch_size": 16}
-    run = train(data=blobs(side=8)[0], out=tmp_path, **options)
+    images, positions = blobs(side=8)
+    run = train(data=images, out=tmp_path, **options)
     empty, variance = PACE * run.arrays["objective"]["start.logvar"] >= EMPTY_LOGVAR, run.sample.variance()
     assert empty.any() and not variance[empty].any()
-    assert (variance > 0.1).sum() == 2  # a blob's row and column
+    codes = encode(run, data=images).encoded.mean
+    assert len(np.unique(codes, axis=0)) == len(np.unique(positions, axis=0))  # the rest tell every place apart
