@@ -1,7 +1,7 @@
 """Turn codes back into images or table rows."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -16,6 +16,8 @@ from disvae_cli.config.inspecting import DECODE_OPTIONS
 from disvae_cli.config.option import flag, parse_all
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.rows import random_rows
+from disvae_cli.data.tables.given import given_rows
+from disvae_cli.data.tables.sources import TEXT_SUFFIXES
 from disvae_cli.figures.pictures import beside, contact_sheet, picture
 from disvae_cli.records.codes import Encoded, Latents
 from disvae_cli.records.decoded import Decoded
@@ -77,6 +79,8 @@ def is_latents_file(path: Path) -> bool:
 
 
 class _Decoding:
+    """One call, checked and with its codes found. They come from the data, from `latents`, or from the prior."""
+
     def __init__(
         self,
         run: Run,
@@ -91,47 +95,31 @@ class _Decoding:
         **data_options: Any,
     ) -> None:
         chosen = parse_all(DECODE_OPTIONS, {name: data_options.pop(name, None) for name in DECODE_OPTIONS})
-        self.edits, names = Edits(run, chosen.get("set", ())), chosen.get("items", ())
-        reconstruct = reconstruct or bool(names)
-        count, seed = chosen.get("count"), chosen.get("seed", 0)
-        self.run, self.form, self.progress = run, run.preprocessing, progress
-        if output is not None and Path(output).suffix.lower() not in (".csv", *HDF5_SUFFIXES):
-            self.form = self.form.shown  # features cannot be drawn, so the nearest real picture stands for each code
+        count, seed, items = chosen.get("count"), chosen.get("seed", 0), chosen.get("items", ())
+        self.run, self.progress, self.fill = run, progress, fill
+        self.edits = Edits(run, chosen.get("set", ()))
         self.dataset: Dataset | None = None
-        self.across: int | None = None
-        self.fill, reconstruct = fill, reconstruct or fill
-        if fill and (count or not self.form.is_table):
-            raise DisvaeError("--fill writes a table whole, so it is not for images, and takes no --count.")
-        self._choose_output(
-            output, force, Inputs(run, data_options, latents if isinstance(latents, str | Path) else None)
-        )
-        if reconstruct and latents is not None:
-            raise DisvaeError(
-                "--reconstruct and --fill take their items from the data, so they cannot be given latents as well."
-            )
-        for name, value in data_options.items():
-            if not reconstruct and value is not None and not (latents is not None and name in _FILE_OPTIONS):
-                raise DisvaeError(f"{flag(name)} says which items to reconstruct. Add --reconstruct, or leave it out.")
+        self.across: int | None = None  # pictures in a row of the sheet
+        latents_file = latents if isinstance(latents, str | Path) else None
+        self._choose_output(output, force, Inputs(run, data_options, latents_file))
+        if fill and (count or chosen.get("between") or not self.form.is_table):
+            raise DisvaeError("--fill writes a table whole: it is not for images, and takes no --count or --between.")
+        from_data = reconstruct or fill or bool(items)
+        _check_source(from_data, latents, data_options)
 
-        if reconstruct:
+        # The ids come first, so that a wrong call is refused before torch is imported.
+        if from_data:
             self.dataset = run.dataset(progress, **data_options)
-            # Corrected for a covariate, a table is wanted whole.
-            is_whole = fill or (self.form.is_table and self.edits.covariates and not count)
-            self.rows = random_rows(len(self.dataset), None if is_whole else count or RECONSTRUCTIONS, seed)
-            self.rows = find_rows(self.dataset, names) if names else self.rows
+            self.rows = find_rows(self.dataset, items) if items else self._some_rows(len(self.dataset), count, seed)
             self.ids = self.dataset.ids(self.rows)
         elif latents is not None:
             codes, ids = _given_codes(run, latents, data_options)
             self.codes, self.ids = codes[:count], list(ids[:count])
         else:
             total = count or PRIOR_SAMPLES
-            self.ids = [f"sample-{number:0{len(str(total - 1))}}" for number in range(total)]
-        room = max(1, min(MOST_ON_A_SHEET, MOST_SHEET_VALUES // math.prod(self.form.shape)))
-        if self.suffix == ".png" and len(self.ids) > room:
-            raise DisvaeError(
-                f"{len(self.ids):,} images do not fit on one sheet, which holds {room:,}. "
-                "Take fewer with --count, or write to a folder or an HDF5 file."
-            )
+            digits = len(str(total - 1))
+            self.ids = [f"sample-{number:0{digits}}" for number in range(total)]
+        self._check_room()
 
         from disvae_cli.runs.inference import Inference
 
@@ -144,44 +132,76 @@ class _Decoding:
         if steps := chosen.get("between"):
             self._go_between(steps)
 
+    def _choose_output(self, output: str | Path | None, force: bool, inputs: Inputs) -> None:
+        """Sets the path, its suffix (none for a folder), and the form of the items that are written."""
+        self.form, self.suffix = self.run.preprocessing, ""
+        self.path = None if output is None else Path(output)
+        if self.path is None:
+            return
+        text_suffixes = TEXT_SUFFIXES if self.fill else (".csv",)
+        if self.path.suffix.lower() not in (*text_suffixes, *HDF5_SUFFIXES):
+            self.form = self.form.shown  # features cannot be drawn, so the nearest real picture stands for each code
+        is_folder = not self.path.suffix or self.path.is_dir() or str(output).endswith("/")
+        if is_folder and not self.form.is_table:
+            inputs.picture_folder(self.path, force)
+        else:
+            suffixes = text_suffixes if self.form.is_table else (".png",)
+            inputs.file(self.path, force, (*suffixes, *HDF5_SUFFIXES))
+            self.suffix = self.path.suffix.lower()
+
+    def _some_rows(self, total: int, count: int | None, seed: int) -> np.ndarray:
+        """A table that is filled, or corrected for a covariate, is wanted whole."""
+        is_corrected = self.form.is_table and self.edits.covariates
+        usual = None if self.fill or is_corrected else RECONSTRUCTIONS
+        return random_rows(total, count or usual, seed)
+
+    def _check_room(self) -> None:
+        room = max(1, min(MOST_ON_A_SHEET, MOST_SHEET_VALUES // math.prod(self.form.shape)))
+        if self.suffix == ".png" and len(self.ids) > room:
+            raise DisvaeError(
+                f"{len(self.ids):,} images do not fit on one sheet, which holds {room:,}. "
+                "Take fewer with --count, or write to a folder or an HDF5 file."
+            )
+
     def _go_between(self, steps: int) -> None:
         """From each code to the next, the short way round where a latent wraps."""
         if len(self.codes) < 2:
             raise DisvaeError("--between goes from one item to another. Name two or more with --items.")
-        moves, periods = np.diff(self.codes, axis=0), np.array([latent.period or 0 for latent in self.run.latents])
-        moves = moves - periods * np.round(moves / np.where(periods, periods, np.inf))
+        moves = np.diff(self.codes, axis=0).astype(np.float64)  # pairs x D
+        for at, latent in enumerate(self.run.latents):
+            if latent.period:
+                moves[:, at] -= latent.period * np.round(moves[:, at] / latent.period)
         shares = np.linspace(0, 1, steps)[:, None]
-        self.codes = (self.codes[:-1, None] + shares * moves[:, None]).reshape(-1, moves.shape[1]).astype(np.float32)
+        paths = self.codes[:-1, None] + shares * moves[:, None]  # pairs x steps x D
+        self.codes = np.concatenate(paths).astype(np.float32)
         self.ids = [
             f"{first} to {second}, step {step}" for first, second in pairwise(self.ids) for step in range(steps)
         ]
         self.dataset, self.across = None, steps
 
-    def _choose_output(self, output: str | Path | None, force: bool, inputs: Inputs) -> None:
-        self.path, self.suffix = None if output is None else Path(output), ""
-        if self.path is None:
-            return
-        if not self.form.is_table and (not self.path.suffix or self.path.is_dir() or str(output).endswith("/")):
-            inputs.picture_folder(self.path, force)
-        else:
-            inputs.file(self.path, force, (".csv" if self.form.is_table else ".png", *HDF5_SUFFIXES))
-            self.suffix = self.path.suffix.lower()
-
     def decode(self, part: slice) -> Decoded:
         if self.form is not self.run.preprocessing:
             return self._nearest(part)
-        inputs = None if self.dataset is None else self.dataset.items[self.rows[part]]
-        values = expected = self.inference.decode(self.codes[part], self._context(part))
-        if not (finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
-            raise DisvaeError(f"The code of '{self.ids[part][finite.argmin()]}' is too large to decode. Drop that row.")
-        if self.form.is_table:
-            values = self.form.typed(expected := self.form.in_own_units(values))
-            inputs = None if inputs is None else self.form.in_own_units(inputs)
-            if self.fill and inputs is not None:
-                values, inputs = np.where(np.isnan(inputs), values, inputs), None
-        elif inputs is not None:
-            inputs = inputs / np.float32(255)
-        return Decoded(values, self.codes[part], self.ids[part], inputs, self.form, expected)
+        codes, ids = self.codes[part], self.ids[part]
+        expected = self.inference.decode(codes, self._context(part))
+        finite = np.isfinite(expected).reshape(len(codes), -1).all(1)
+        if not finite.all():
+            raise DisvaeError(f"The code of '{ids[finite.argmin()]}' is too large to decode. Drop that row.")
+        if not self.form.is_table:
+            inputs = None if self.dataset is None else self.dataset.items[self.rows[part]] / np.float32(255)
+            return Decoded(expected, codes, ids, inputs, self.form, expected)
+        expected = self.form.in_own_units(expected)
+        values, inputs = self.form.typed(expected), None
+        if self.dataset is not None:
+            inputs, empty = self._given(part)
+            if self.fill:
+                values, inputs = np.where(empty, values, inputs), None
+        return Decoded(values, codes, ids, inputs, self.form, expected)
+
+    @cached_property
+    def _given(self) -> Callable[[slice], tuple[np.ndarray, np.ndarray]]:
+        assert self.dataset is not None
+        return given_rows(self.dataset, self.rows)
 
     def _context(self, part: slice) -> dict[str, np.ndarray]:
         context = {} if self.dataset is None else self.inference.context(self.dataset.items, self.rows[part])
@@ -215,8 +235,8 @@ class _Decoding:
         if self.suffix == ".png":
             [whole] = blocks
             write_png(self.path, contact_sheet(whole.values, whole.inputs, self.across))
-        elif self.fill and self.suffix == ".csv" and self.dataset is not None:
-            write_filled(self.path, self.dataset, blocks)
+        elif self.fill and self.suffix in TEXT_SUFFIXES and self.dataset is not None:
+            write_filled(self.path, self.dataset, self.rows, blocks)
         elif self.suffix:
             write_decoded(self.path, self.form, len(self.ids), iter(blocks), identity(self.run))
         elif self.dataset is None:
@@ -224,6 +244,17 @@ class _Decoding:
         else:
             pairs = (pair for b in blocks if b.inputs is not None for pair in zip(b.inputs, b.values, strict=True))
             write_folder(self.path, self.ids, (beside(*pair) for pair in pairs))
+
+
+def _check_source(from_data: bool, latents: Any, data_options: dict[str, Any]) -> None:
+    if from_data and latents is not None:
+        raise DisvaeError(
+            "--reconstruct and --fill take their items from the data, so they cannot be given latents as well."
+        )
+    allowed = () if latents is None else _FILE_OPTIONS
+    unused = [name for name, value in data_options.items() if value is not None and name not in allowed]
+    if unused and not from_data:
+        raise DisvaeError(f"{flag(unused[0])} says which items to reconstruct. Add --reconstruct, or leave it out.")
 
 
 def _given_codes(run: Run, latents: Any, options: dict[str, Any]) -> tuple[np.ndarray, Sequence[str]]:

@@ -48,13 +48,25 @@ def command(
 
     if latents is None and run is not None and is_latents_file(run):
         run, latents = None, run
-    opened, reconstruct = open_run(run), reconstruct or bool(options["items"])
+    opened = open_run(run)
+    reconstruct = reconstruct or bool(options["items"])
     options["set"] = ",".join(options["set"]) if options["set"] else None
+    if fill:
+        name, origin = "filled", ", with their gaps filled,"
+    elif reconstruct:
+        name, origin = "reconstructions", ", each after its input,"
+    elif latents:
+        name, origin = "decoded", ""
+    else:
+        name, origin = "samples", " from the prior"
+    if options["between"]:
+        origin = ", from one item to the next,"
     is_table = opened.preprocessing.shown.is_table
-    name = "filled" if fill else "reconstructions" if reconstruct else "decoded" if latents else "samples"
-    path = output or default_output(opened, f"{name}.{'csv' if is_table else 'png'}")
+    noun, suffix = ("row", ".csv") if is_table else ("image", ".png")
+    path = output or default_output(opened, name + suffix)
     preview = latents and not (output or is_table or options["count"])
-    options |= {"count": PREVIEW} if preview else {}
+    if preview:
+        options["count"] = PREVIEW
     with display.progress("Decoding") as progress:
         count = decode_to_file(
             opened,
@@ -66,18 +78,7 @@ def command(
             fill=fill,
             **options,
         )
-    what = ("row" if is_table else "image") + "s" * (count != 1)
-    origin = (
-        ", with their gaps filled,"
-        if fill
-        else ", from one item to the next,"
-        if options["between"]
-        else ", each after its input,"
-        if reconstruct
-        else ""
-        if latents
-        else " from the prior"
-    )
+    what = noun if count == 1 else f"{noun}s"
     display.result(f"Wrote {count:,} {what}{origin} to {path}")
     if preview and count == PREVIEW:
         display.say(f"A sheet shows the first {PREVIEW} codes. To decode all, add: -o images/", "dim")

@@ -1,7 +1,6 @@
 """Files of decoded items."""
 
 import json
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -10,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.tables.cells import is_number
+from disvae_cli.data.tables.cells import is_number, shown_mark
+from disvae_cli.data.tables.given import given_column
+from disvae_cli.data.tables.text_file import HEAD_LINES
+from disvae_cli.data.tables.written import quoted
+from disvae_cli.files.atomic import replacing
 from disvae_cli.files.hdf5_output import write_rows
 from disvae_cli.records.decoded import Decoded, to_bytes
-from disvae_cli.records.factors import MISSING_LABELS
 from disvae_cli.records.preprocessing import Preprocessing
-from disvae_cli.store.tables import Column, text_cells, unit_columns, write_csv
+from disvae_cli.store.tables import Column, text_cells, unit_column, unit_columns, write_csv
 
 FORMAT, VERSION = "disvae-decoded", 1
 
@@ -40,23 +42,32 @@ def write_decoded(
         write_rows(path, count, map(_datasets, blocks), attributes)
 
 
-def write_filled(path: Path, dataset: Dataset, blocks: Iterable[Decoded]) -> None:
-    """Every column that was read, in its order. A cell that was there keeps its text, or its exact number."""
-    sheet, form = dataset.sheet, dataset.preprocessing
-    assert sheet is not None
-    guesses = dict(zip(dataset.inputs, unit_columns(np.concatenate([one.values for one in blocks]), form), strict=True))
+def write_filled(path: Path, dataset: Dataset, rows: np.ndarray, blocks: Iterable[Decoded]) -> None:
+    """The table's own text, with the empty cells of these rows filled.
 
-    def column(name: str) -> Column:
-        numbers = sheet.numbers(name)
-        if name not in guesses:
-            return [cell if is_number(cell) else text_cells([cell])[0] for cell in sheet.text(name)]
-        if numbers is None:
-            given = ["" if cell in MISSING_LABELS else cell for cell in text_cells(sheet.text(name))]
-        else:
-            given = ["" if math.isnan(value) else repr(value).removesuffix(".0") for value in numbers.tolist()]
-        return [cell or guess for cell, guess in zip(given, guesses[name], strict=True)]
-
-    write_csv(path, sheet.names if sheet.has_header else (), [list(map(column, sheet.names))])
+    The user's cells get no guard against formulas, since other programs would read it as a part of the value.
+    """
+    assert dataset.sheet is not None
+    written, form = dataset.sheet.written(), dataset.preprocessing
+    values, lines = np.concatenate([block.values for block in blocks]), written.rows[rows]
+    for at, name in enumerate(dataset.inputs):
+        given, empty = given_column(dataset, at)
+        if not (gaps := empty[rows]).any():
+            continue
+        cells = written.cells[:, written.columns[name]]
+        guesses = unit_column(values[gaps, at], form, at)
+        if not form.texts[at]:
+            examples = [(cell or "").strip(' "') for cell in cells[written.rows[:HEAD_LINES]]]
+            mark = shown_mark(filter(is_number, examples)) or written.mark
+            guesses = [guess.replace(".", mark) for guess in guesses]
+        # A value that the column already has is spelt as it is there: TRUE or 01234.
+        spellings = dict(zip(given.tolist(), cells[written.rows], strict=True))
+        cells[lines[gaps]] = [
+            spellings.get(value) or quoted(guess, written.separator)
+            for value, guess in zip(values[gaps, at].tolist(), guesses, strict=True)
+        ]
+    with replacing(path) as scratch:
+        scratch.write_bytes(written.text(rows).encode(written.encoding, "backslashreplace"))
 
 
 def _csv_columns(block: Decoded) -> list[Column]:

@@ -27,15 +27,16 @@ def number_columns(values: np.ndarray) -> list[Column]:
 
 
 def unit_columns(values: np.ndarray, form: Preprocessing) -> list[Column]:
-    """The columns of a decoded table, without the digits that are only float32 noise at each column's spread."""
-    decimals = np.minimum(5 - np.floor(np.log10(form.spread)), 300).astype(int)
+    """The columns of a decoded table."""
+    return [unit_column(column, form, at) for at, column in enumerate(values.T)]
 
-    def spelt(column: np.ndarray, at: int) -> Column:
-        if form.texts[at]:
-            return text_cells("" if math.isnan(value) else form.class_name(at, value) for value in column.tolist())
-        return ("" if math.isnan(value) else f"{value:z.15g}" for value in column.round(decimals[at]).tolist())
 
-    return [spelt(column, at) for at, column in enumerate(values.T)]
+def unit_column(values: np.ndarray, form: Preprocessing, at: int) -> Column:
+    """Without the digits that are only float32 noise at the column's spread."""
+    if form.texts[at]:
+        return text_cells("" if math.isnan(value) else form.class_name(at, value) for value in values.tolist())
+    decimals = min(5 - math.floor(math.log10(form.spread[at])), 300)
+    return ("" if math.isnan(value) else f"{value:z.15g}" for value in values.round(decimals).tolist())
 
 
 def write_csv(path: Path, header: Sequence[str], blocks: Iterable[Sequence[Column]]) -> None:

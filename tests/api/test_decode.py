@@ -1,16 +1,18 @@
 """`disvae decode`."""
 
+import re
 import shutil
 from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from disvae_cli import decode, encode
+from disvae_cli import decode, encode, train
 from disvae_cli.api import decode as decoding
 from disvae_cli.store.images import file_names
 from tests.small_runs import COLUMNS, PHOTOS, read_csv
@@ -102,6 +104,84 @@ def test_a_table_comes_back_in_its_own_units(disvae, table):
     assert header[:3] == ["id", "mass", "mass_decoded"]
     np.testing.assert_array_equal(np.array([row[1::2] for row in pairs], float), inputs)
     np.testing.assert_array_equal(np.array([row[2::2] for row in pairs], float), decoded)
+
+
+SPARE = """\
+# Exported on Monday
+,size,mass,still,zip,ok,kind,stamp,phone,depth
+007,1.50,123456.789012,7,01234,TRUE,+a,1700000000123456789,+00 1234,-9999
+008, 2e0,<GAP>,8,09876,<GAP>,"b c",1700000000123456790,=1+1,
+
+009,<GAP>,0.000001234,<GAP>,<GAP>,FALSE,<GAP>,1700000000123456791,"é, ""x""
+y",NA
+010,0.5,-9999,7,01234,TRUE,+a,1700000000123456792,'@home,3
+"""
+
+
+@pytest.fixture(scope="module")
+def spare(tmp_path_factory):
+    """A run on a table with the columns of SPARE, in which `still` is constant."""
+    folder, rng = tmp_path_factory.mktemp("spare"), np.random.default_rng(0)
+    classes = {"zip": ["01234", "09876"], "ok": ["TRUE", "FALSE"], "kind": ["+a", "b c"]}
+    table = pd.DataFrame({"size": rng.normal(1, 1, 60), "mass": rng.normal(0, 1e5, 60), "still": 7})
+    table.assign(**{name: rng.choice(two, 60) for name, two in classes.items()}).to_csv(folder / "table.csv")
+    return train(
+        data=folder / "table.csv", categorical="zip,kind", missing="-9999", steps=2, beta=1, out=folder / "run"
+    )
+
+
+@pytest.mark.parametrize(
+    ("separator", "mark", "newline", "encoding", "gap"),
+    [(",", ".", "\n", "utf-8", ""), (";", ",", "\r\n", "cp1252", "NA"), ("\t", ".", "\n", "utf-8-sig", "?")],
+)
+def test_filling_changes_only_the_empty_cells(spare, tmp_path, separator, mark, newline, encoding, gap):
+    text = SPARE.replace(",", separator).replace(".", mark).replace("\n", newline)
+    (tmp_path / "gaps.txt").write_bytes(text.replace("<GAP>", gap).encode(encoding))
+    decode(spare, data=tmp_path / "gaps.txt", fill=True, allow_foreign=True, output=tmp_path / "filled.txt")
+    number = rf"-?\d+(?:[{mark}]\d+)?"
+    pattern = re.escape(text).replace("<GAP>", "{}").replace(re.escape(f"5{separator}-9999"), f"5{separator}{{}}")
+    pattern = pattern.format(number, "(TRUE|FALSE)", number, "7", "(01234|09876)", r'(\+a|"b c")', f"(?!-9999){number}")
+    content = (tmp_path / "filled.txt").read_bytes()
+    assert re.fullmatch(pattern, content.decode(encoding))
+    assert content.startswith("#".encode(encoding))
+
+
+def test_filled_arrays_hold_the_given_values_exactly_and_items_can_be_chosen(disvae, spare):
+    Path("gaps.csv").write_text(SPARE.replace("<GAP>", "").replace("+a", "new", 1), encoding="utf-8")
+    options = {"data": "gaps.csv", "fill": True, "allow_foreign": True}
+    values = decode(spare, output="filled.h5", **options).values
+    np.testing.assert_array_equal(values[0], [1.5, 123456.789012, 7, 1234, 1, np.nan])  # "new" has no number
+    assert (values[1, 2], values[2, 1]) == (8, 0.000001234) and np.isfinite(values[1:]).all()
+    with h5py.File("filled.h5") as file:
+        np.testing.assert_array_equal(file["rows"], values)
+    decode(spare, output="all.csv", **options)
+    decode(spare, items="010,007", output="two.csv", **options)
+    whole, two = read_csv("all.csv"), read_csv("two.csv")
+    assert two[:2] == whole[:2] and two[3:] == [whole[2]] and two[2][3:] == whole[-1][3:]
+    assert float(two[2][2]) == pytest.approx(values[3, 1], abs=2)
+
+
+def test_a_transposed_table_and_a_data_frame_are_filled_as_they_came(disvae, spare):
+    lines = ["gene,a,b", "size,1.50,", "mass,1e3,2", "still,7,7", "zip,01234,01234", "ok,1,0", "kind,+a,+a"]
+    Path("turned.csv").write_text("\n".join(lines))
+    decode(spare, data="turned.csv", transpose=True, fill=True, allow_foreign=True, output="filled.csv")
+    filled = Path("filled.csv").read_text().splitlines()
+    assert re.fullmatch(r"size,1.50,-?[\d.]+", filled.pop(1)) and filled == [lines[0], *lines[2:]]
+
+    given = {
+        "size": np.float32(0.1),
+        "mass": None,
+        "still": 7,
+        "zip": "01234",
+        "ok": True,
+        "kind": "+a",
+        "n": 2**60 + 1,
+    }
+    frame = pd.DataFrame([given]).astype({"size": "f4"})
+    decode(spare, data=frame, fill=True, allow_foreign=True, output="frame.csv")
+    header, row = read_csv("frame.csv")
+    assert header == list(given) and np.isfinite(float(row.pop(1)))
+    assert row == ["0.1", "7", "01234", "True", "+a", str(2**60 + 1)]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,6 @@
+import gzip
+import re
+import tracemalloc
 from types import SimpleNamespace
 
 import h5py
@@ -237,6 +240,38 @@ def test_any_text_gives_a_table_or_a_clear_error(tmp_path_factory, at, junk, alo
             assert not np.isinf(read()).any()
         except DisvaeError as error:
             assert "fuzz.csv" in str(error)
+
+
+@given(st.sampled_from([text for text in SAVED.values() if isinstance(text, str)]), st.data())
+@settings(max_examples=100)
+def test_written_cells_lie_where_the_numbers_were_read(tmp_path_factory, text, data):
+    at, junk = data.draw(st.integers(0, len(text))), data.draw(st.lists(st.sampled_from(PIECES), max_size=6))
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes((text[:at] + "".join(junk) + text[at:]).encode())
+    try:
+        sheet = read_sheet(path)
+        texts = {name: sheet.text(name) for name in sheet.names}
+    except DisvaeError:
+        return
+    written = sheet.written()
+    for name, read in texts.items():
+        cells = written.cells[written.rows, written.columns[name]]
+        assert [re.sub(r"\W", "", cell or "") for cell in cells] == [re.sub(r"\W", "", one) for one in read]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+def test_a_small_file_takes_little_memory_and_a_large_one_is_refused(write, name, monkeypatch):
+    content = (CLEAN + "\n" * 1000).encode()
+    path = write(gzip.compress(content) if name.endswith(".gz") else content, name)
+    read_sheet(path)  # so that imports are not counted
+    tracemalloc.start()
+    read_sheet(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 25
+    monkeypatch.setattr("disvae_cli.data.tables.text_file.MOST_TABLE_BYTES", 1000)
+    with pytest.raises(DisvaeError, match="over the limit"):
+        read_sheet(path)
 
 
 def test_na_is_a_missing_label_and_none_is_a_class(tmp_path):

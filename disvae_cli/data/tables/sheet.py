@@ -9,6 +9,7 @@ import numpy as np
 from disvae_cli.config.errors import DisvaeError, suggestion
 from disvae_cli.data.limits import MOST_COLUMNS
 from disvae_cli.data.tables.cells import NUMBERS, as_float, is_number, plain_number, shown_mark, unguarded
+from disvae_cli.data.tables.written import Written, quoted
 
 
 class Sheet:
@@ -17,6 +18,7 @@ class Sheet:
     lines: np.ndarray | None = None  # the number that a spreadsheet shows beside each row
     mark, mark_is_shown = ".", True  # the decimal one
     as_written: Callable[[list[int]], Any] | None = None  # some columns again, as text, so that 007 stays 007
+    file_cells: Callable[[], Written] | None = None
 
     def __init__(self, path: object, frame: Any, header: Sequence[str] | None, missing: Sequence[str] = ()) -> None:
         self.path, self.has_header, self._frame, self._missing = path, header is not None, frame, set(missing)
@@ -76,6 +78,21 @@ class Sheet:
         """These columns as a CSR matrix, if that is how they are held."""
         return None
 
+    def written(self) -> Written:
+        """The cells of its text file, or else as a CSV file would spell them."""
+        if self.file_cells:
+            return self.file_cells()
+        cells = np.empty((1 + len(self), len(self.names)), object)
+        for at, name in enumerate(self.names):
+            cells[:, at] = [quoted(name), *self._spelt(name)]
+        cells = cells if self.has_header else cells[1:]
+        rows = np.arange(len(cells) - len(self), len(cells))
+        return Written(cells, rows, {name: at for at, name in enumerate(self.names)})
+
+    def _spelt(self, name: str) -> list[str]:
+        column = self._frame[self._positions[name]]
+        return [quoted(cell) for cell in column.astype(str).mask(column.isna(), "")]
+
     def first_text_row(self, name: str) -> int:
         """The row that makes a text column text."""
         return next(row for row, cell in enumerate(self.text(name)) if plain_number(cell) is None)
@@ -131,10 +148,16 @@ class MatrixSheet(Sheet):
     def numbers(self, name: str) -> np.ndarray | None:
         if (name := self.require(name)) not in self._columns:
             return super().numbers(name)
+        return self._without_missing(self._column(name).astype(np.float64))
+
+    def _column(self, name: str) -> np.ndarray:
         column = self._matrix[:, [self._columns[name]]]
-        return self._without_missing(
-            np.ravel(column if isinstance(column, np.ndarray) else column.toarray()).astype(np.float64)
-        )
+        return np.ravel(column if isinstance(column, np.ndarray) else column.toarray())
+
+    def _spelt(self, name: str) -> list[str]:
+        if name not in self._columns:
+            return super()._spelt(name)
+        return [cell.removesuffix(".0") for cell in self._column(name).astype(str).tolist()]
 
     def text(self, name: str) -> list[str]:
         if self.require(name) not in self._columns:
@@ -144,8 +167,6 @@ class MatrixSheet(Sheet):
     def sparse(self, names: Sequence[str]) -> Any:
         if isinstance(self._matrix, np.ndarray) or not self._columns.keys() >= set(names):
             return None
-        return (
-            self._matrix
-            if list(names) == list(self._columns)
-            else self._matrix[:, [self._columns[name] for name in names]]
-        )
+        if list(names) == list(self._columns):
+            return self._matrix
+        return self._matrix[:, [self._columns[name] for name in names]]

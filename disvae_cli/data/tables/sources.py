@@ -1,9 +1,12 @@
 """Every kind of table, as a sheet: text, workbooks, Parquet, h5ad, and what Python hands over."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes, suggestion
@@ -12,6 +15,7 @@ from disvae_cli.data.limits import MOST_COLUMNS
 from disvae_cli.data.tables.cells import distinct, is_id_name
 from disvae_cli.data.tables.sheet import MatrixSheet, Sheet
 from disvae_cli.data.tables.text_file import parse_text, read_text
+from disvae_cli.data.tables.written import Written
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -30,11 +34,11 @@ def read_sheet(path: str | Path, options: DataOptions | None = None, known: Sequ
         raise DisvaeError(f"Cannot read {path}: there is no such file.")
     suffix = path.suffix.lower()
     if suffix in WORKBOOK_SUFFIXES:
-        return parse_text(path, _workbook_as_csv(path, options.key), options, known, ",")
+        return parse_text(path, _workbook_as_csv(path, options.key), "utf_8", options, known, ",")
     if suffix == ".h5ad":
         return _h5ad(path, options)
     if suffix != ".parquet":
-        return parse_text(path, read_text(path), options, known)
+        return parse_text(path, *read_text(path), options, known)
     if find_spec("pyarrow") is None:
         raise DisvaeError(f"Reading {path} needs the parquet extra. Install it with: pip install pyarrow")
     import pandas as pd
@@ -72,7 +76,16 @@ def transposed(sheet: Sheet, options: DataOptions) -> Sheet:
     if sheet.has_header:
         frame.insert(0, -1, items)
         header = ["", *(header or (f"column_{at + 1}" for at in range(len(sheet))))]
-    return Sheet(sheet.path, frame, header, options.missing)
+    turned = Sheet(sheet.path, frame, header, options.missing)
+
+    def file_cells() -> Written:
+        own = sheet.written()
+        rows = np.array([own.columns[name] for name in items])
+        columns = dict(zip(turned.names[-len(sheet) :], own.rows.tolist(), strict=True))
+        return replace(own, cells=own.cells.T, rows=rows, columns=columns, is_transposed=True)
+
+    turned.file_cells = file_cells
+    return turned
 
 
 def _from_frame(source: object, frame: Any, options: DataOptions) -> Sheet:

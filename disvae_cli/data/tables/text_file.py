@@ -20,34 +20,42 @@ from disvae_cli.data.limits import MOST_COLUMNS, MOST_TABLE_BYTES
 from disvae_cli.data.tables.cells import is_number, shown_mark, unguarded
 from disvae_cli.data.tables.header import COMMENTS, find_header
 from disvae_cli.data.tables.sheet import Sheet
+from disvae_cli.data.tables.written import Written, split_cells
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 SEPARATORS = ["\t", ";", "|", ",", " "]
 HEAD_LINES, DIALECT_LINES, DIALECT_CHARACTERS = 200, 30, 20_000
+PIECE_BYTES = 1 << 20
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.I)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path) -> tuple[str, str]:
+    """The text, and its encoding."""
     from charset_normalizer import from_bytes
 
-    with reading(path, "a table"), gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-        if (
-            path.stat().st_size > MOST_TABLE_BYTES
-            or len(content := stream.read(MOST_TABLE_BYTES + 1)) > MOST_TABLE_BYTES
-        ):
-            raise DisvaeError(f"{path} is over the limit of {MOST_TABLE_BYTES >> 30} GB for a table. Save it as .npy.")
-    decoded = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    if not decoded or "\0" in (
-        text := str(
-            min(decoded, key=lambda match: ENCODINGS.index(match.encoding) if match.encoding in ENCODINGS else 0)
-        )
-    ):
+    matches = from_bytes(_read_bytes(path), cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    preference = {encoding: rank for rank, encoding in enumerate(ENCODINGS)}
+    best = min(matches, key=lambda match: preference.get(match.encoding, 0), default=None)
+    if best is None or "\0" in str(best):
         raise DisvaeError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8'.")
-    return text
+    return str(best), "utf_8_sig" if best.bom and best.encoding == "utf_8" else best.encoding
+
+
+def _read_bytes(path: Path) -> bytes:
+    """A piece at a time: a gzipped file's size is not known, and `read(limit)` would reserve the whole limit."""
+    content = io.BytesIO()
+    with reading(path, "a table"), gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+        size = path.stat().st_size
+        while piece := stream.read(PIECE_BYTES):
+            content.write(piece)
+            if max(size, content.tell()) > MOST_TABLE_BYTES:
+                limit = f"{MOST_TABLE_BYTES >> 30} GB"
+                raise DisvaeError(f"{path} is over the limit of {limit} for a table. Save it as .npy.")
+    return content.getvalue()
 
 
 def parse_text(
-    path: Path, text: str, options: DataOptions, known: Sequence[str], separator: str | None = None
+    path: Path, text: str, encoding: str, options: DataOptions, known: Sequence[str], separator: str | None = None
 ) -> Sheet:
     import pandas as pd
 
@@ -103,6 +111,15 @@ def parse_text(
     sheet = Sheet(path, frame[positions], [header[at] for at in positions] if any(header) else None, options.missing)
     sheet.lines, sheet.mark, sheet.mark_is_shown = above + kept + 1, mark, bool(shown)
     sheet.as_written = lambda some: parse(dtype=object, na_filter=False, usecols=some).iloc[kept]
+
+    def file_cells() -> Written:
+        stream.seek(0)
+        whole = stream.buffer.read().decode()
+        newline = next((end for end in ("\r\n", "\n", "\r") if end in whole), "\n")
+        columns = dict(zip(sheet.names, positions, strict=True))
+        return Written(split_cells(whole, separator), above + kept, columns, separator, mark, newline, encoding)
+
+    sheet.file_cells = file_cells
     return sheet
 
 
