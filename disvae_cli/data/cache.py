@@ -22,7 +22,7 @@ from disvae_cli.config.errors import JobError, notes
 from disvae_cli.files.atomic import PARTIAL, rename, scratch_in
 from disvae_cli.files.locks import Taken, exclusive
 
-FORMAT = 2  # raise this when the same source would give other items
+FORMAT = 3  # raise this when the same source would give other items
 SOURCE_FILE, MARK = "source", "used-by-"
 # On a network disk, deleting a file crashes a process that has it mapped on another machine. No job runs this long.
 MARK_SECONDS = 30 * 24 * 3600

@@ -106,6 +106,11 @@ def test_signals_are_rows_of_a_table():
         (1, "i1", -100, 100, {}),
         (1, "f8", 280, 290, {}),
         (4, "u1", 0, 255, {"photometric": "rgb", "extrasamples": ["unspecified"]}),
+        (4, "u2", 0, 4095, {}),  # tifffile marks the fourth band as opacity
+        (4, "u1", 0, 255, {}),
+        (4, "f4", 0, 900, {"photometric": "rgb"}),
+        (4, "u2", 0, 65535, None),
+        (2, "u2", 0, 4095, {"photometric": "minisblack", "extrasamples": ["unassalpha"]}),
         (2, "u2", 0, 4095, {"photometric": "minisblack", "planarconfig": "contig"}),
         (6, "f4", 0, 0.3, {"photometric": "minisblack", "planarconfig": "separate"}),
     ],
@@ -119,6 +124,14 @@ def test_scientific_files_keep_every_band_and_bit(bands, kind, low, high, how, t
             stored = np.moveaxis(image, 2, 0) if how.get("planarconfig") == "separate" else image.squeeze()
             tifffile.imwrite(tmp_path / f"{number}.tif", stored, **how)
     assert_kept(load(tmp_path), images.astype(float))
+
+
+@pytest.mark.parametrize("kind", ["u1", "u2"])
+def test_a_tiffs_real_opacity_is_laid_on_white(kind, tmp_path):
+    pixels = np.zeros((8, 8, 4), kind)
+    pixels[:4, :, 3] = np.iinfo(kind).max
+    tifffile.imwrite(tmp_path / "a.tif", pixels)
+    assert load(tmp_path).items[0, [0, 7], 0].tolist() == [[0, 0, 0], [255, 255, 255]]
 
 
 def test_masks_and_white_drawings_are_visible_and_animations_are_refused(tmp_path):

@@ -75,7 +75,7 @@ def _convert(files: Sequence[str], form: Preprocessing, scale: Scaler) -> Blocks
 
 def _convert_one(file: str, form: Preprocessing, scale: Scaler) -> np.ndarray | Unreadable:
     try:
-        image = decode(file, max(form.frame or form.shape[:2]), keep_opacity=form.shape[2] == 4)[None]
+        image = decode(file, max(form.frame or form.shape[:2]), form.shape[2])[None]
         check_channels(file, image.shape[3], form)
         return fit(scale(image), form)
     except DisvaeError:

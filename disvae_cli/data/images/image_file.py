@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image, ImageOps
 
-from disvae_cli.data.images.scientific_file import MANY_PAGES, TOO_LARGE, open_measurements
+from disvae_cli.data.images.scientific_file import MANY_PAGES, TOO_LARGE, full_value, open_measurements
 from disvae_cli.data.limits import MOST_IMAGE_PIXELS
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
@@ -43,10 +43,10 @@ def _is_grey(image: Image.Image) -> bool:
 
 
 def peek(path: str) -> tuple[int, int, int]:
-    """The upright height and width, and the channels, from the header."""
+    """The upright height and width, and the channels. Most files need only their header read."""
     with open_measurements(path) as file:
         if file:
-            return file.height, file.width, file.channels
+            return file.height, file.width, file.bands()
     with _open(path) as image:
         # Pillow turns a TIFF itself, and would decode a whole PNG to look for a tag that its header lacks.
         on_its_side = "exif" in image.info and image.getexif().get(EXIF_ORIENTATION) in (5, 6, 7, 8)
@@ -54,13 +54,15 @@ def peek(path: str) -> tuple[int, int, int]:
         return height, width, 1 if _is_grey(image) else 3
 
 
-def decode(path: str, side: int, keep_opacity: bool) -> np.ndarray:
-    """H x W x C, for an image that will be shrunk to `side`. Deep images keep their values and their type."""
+def decode(path: str, side: int, channels: int) -> np.ndarray:
+    """H x W x C, for an image that will be shrunk to `side`. Deep images keep their values and their type.
+
+    Opacity stays a band if the model's `channels` have room for it.
+    """
     with open_measurements(path) as file:
         if file:
-            return (
-                _laid_down(file.read()) if file.opacity and not (keep_opacity and file.channels == 3) else file.read()
-            )
+            pixels = file.read()
+            return _laid_down(pixels) if file.opacity and pixels.shape[2] != channels else pixels
     with _open(path) as image:
         if image.format in ("PNG", "WEBP") and getattr(image, "is_animated", False):
             raise ValueError(MANY_PAGES)
@@ -69,14 +71,16 @@ def decode(path: str, side: int, keep_opacity: bool) -> np.ndarray:
         if _is_deep(image):
             return np.asarray(image)[..., None]
         mode = "L" if _is_grey(image) else "RGB"
-        if keep_opacity or not image.has_transparency_data:
-            return np.atleast_3d(np.asarray(image.convert("RGBA" if keep_opacity else mode)))
+        if channels == 4:
+            return np.asarray(image.convert("RGBA"))
+        if not image.has_transparency_data:
+            return np.atleast_3d(np.asarray(image.convert(mode)))
         return _laid_down(np.asarray(image.convert("RGBA")))[..., : len(mode)]
 
 
 def _laid_down(pixels: np.ndarray) -> np.ndarray:
     """Colours and then opacity, to the colours on white; or on black, if they are white themselves."""
-    full = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    full = full_value(pixels)
     colours, opacity = pixels[..., :-1], pixels[..., -1:] / np.float32(full)
     drawn = colours[opacity[..., 0] > opacity.max() / 2]
     ground = 0 if drawn.size and drawn.min() >= PALE / 255 * full else full

@@ -12,6 +12,7 @@ from disvae_cli.data.limits import MOST_CHANNELS, MOST_IMAGE_PIXELS
 
 MANY_PAGES = "it is a stack of several pages or frames; save them as separate files, or as one .npy array"
 TOO_LARGE = f"it has more pixels than the limit of {MOST_IMAGE_PIXELS:,}"
+LEAST_OPAQUE = 0.1  # the share of a drawing's visible pixels that are wholly opaque
 _TIFF_STARTS, _PNG_START = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), b"\x89PNG"
 _WHITE_IS_ZERO, _GREY, _RGB, _ORIENTATION = 0, 1, 2, 274
 _PREMULTIPLIED, _OPACITY = 1, 2
@@ -28,6 +29,14 @@ class Measurements:
         self._orientation = page.tags.valueof(_ORIENTATION, 1) if page else 1
         self.height, self.width = (width, height) if self._orientation > 4 else (height, width)
 
+    def bands(self) -> int:
+        """How many hold data. tifffile and GDAL mark any fourth band as opacity, so its values must bear that out."""
+        if not self.opacity:
+            return self.channels
+        last = self.read()[..., -1]
+        is_opacity = np.sum(last == full_value(last)) > LEAST_OPAQUE * np.count_nonzero(last)
+        return self.channels if is_opacity else self.channels + 1
+
     def read(self) -> np.ndarray:
         """Upright H x W x bands, in the file's own type. Opacity, if any, is the last band."""
         if (page := self._page) is None:
@@ -40,6 +49,11 @@ class Measurements:
             pixels = 2**page.bitspersample - 1 - pixels
         pixels = pixels.swapaxes(0, 1) if self._orientation > 4 else pixels
         return np.flip(pixels, [(), (1,), (0, 1), (0,)][(self._orientation - 1) % 4])
+
+
+def full_value(pixels: np.ndarray) -> int:
+    """What stands for white, or for opaque."""
+    return 1 if pixels.dtype.kind in "bf" else np.iinfo(pixels.dtype).max
 
 
 @contextmanager
@@ -59,9 +73,9 @@ def open_measurements(path: str) -> Iterator[Measurements | None]:
                 raise ValueError(MANY_PAGES)
             opacity = any(extra in (_PREMULTIPLIED, _OPACITY) for extra in page.extrasamples[-1:])
             bands = page.samplesperpixel - opacity
-            is_plain = (
-                page.bitspersample <= 8 and page.sampleformat == 1 and bands == 1 + 2 * (page.photometric == _RGB)
-            )
+            is_bytes = page.bitspersample <= 8 and page.sampleformat == 1
+            colours = 3 if page.photometric == _RGB else 1
+            is_plain = is_bytes and bands == colours and _OPACITY not in page.extrasamples
             if is_plain or page.photometric not in (_WHITE_IS_ZERO, _GREY, _RGB):
                 yield None
             else:
