@@ -1,7 +1,6 @@
 """Which of a file's first rows names the columns."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,22 +9,26 @@ from disvae_cli.data.tables.cells import NUMBERS, as_float, is_id_name, is_numbe
 
 Rows = list[list[str]]
 COMMENTS = ("#", "!", "```")
+FEWEST_ROWS, COMPARED_ROWS = 5, 50  # below a first row of numbers, to judge it by
 
 
 def find_header(rows: Rows, said: str | None, known: Sequence[str], source: object) -> tuple[list[str], int]:
     """The names, or none, and the number of rows above the data. `known` are a model's columns."""
     filled = [at for at, row in enumerate(rows) if any(row)]
     body = [at for at in filled if not rows[at][0].startswith(COMMENTS)] or filled
-    reach = {at: max(n for n, cell in enumerate(rows[at]) if cell) for at in body}
-    usual = sorted(reach.values())[len(reach) * 3 // 4]
-    top = next(at for at in body if reach[at] >= usual)  # a title stops short of the data's right edge
+    last_cell = {at: max(n for n, cell in enumerate(rows[at]) if cell) for at in body}
+    right_edge = sorted(last_cell.values())[len(body) * 3 // 4]
+    top = next(at for at in body if last_cell[at] >= right_edge)  # a title stops short of the data's right edge
     first, below = rows[top], [rows[at] for at in body if at > top]
     if said == "no":
         return [], top
+    # A header may stop short too, or be a comment.
     above = _uncommented(rows[top - 1], len(first)) if top - 1 in filled else []
     if len(above) >= len(first) / 2 and not _is_header(first, below):
-        return [""] * (len(above) == len(first) - 1 and bool(first[-1])) + above, top  # R does not name its row names
-    is_header = said == "yes" or (bool(known) and set(known) <= set(first)) or _is_header(first, below)
+        has_row_names = len(above) == len(first) - 1 and first[-1]  # R does not name their column
+        return (["", *above] if has_row_names else above), top
+    is_stated = said == "yes" or (known and set(known) <= set(first))
+    is_header = True if is_stated else _is_header(first, below)
     if is_header is None:
         raise DisvaeError(
             f"{source}, line {top + 1} holds numbers unlike those below it, so it may be a header or a row of data: "
@@ -43,33 +46,54 @@ def _uncommented(row: list[str], width: int) -> list[str]:
 
 
 def _is_header(first: list[str], below: Rows) -> bool | None:
-    """Numbers can head columns too: years, wavelengths, gene numbers or pandas' 0, 1, 2. None if it is unclear."""
-    columns = [at for at, cell in enumerate(first) if is_number(cell)]
+    """None if it is unclear."""
+    table = np.full((min(len(below), COMPARED_ROWS), len(first)), np.nan)  # NaN where a cell is no number
+    for values, row in zip(table, below, strict=False):
+        values[: len(row)] = [_value(cell) for cell in row[: len(first)]]
+    numbers = [at for at, cell in enumerate(first) if is_number(cell)]
     words = [at for at, cell in enumerate(first) if plain_number(cell) is None]
-    rest = np.array([[_value(row[at]) if at < len(row) else np.nan for at in range(len(first))] for row in below[:50]])
-    rest = rest.reshape(-1, len(first))
-    if not columns or any(is_id_name(first[at]) or np.isfinite(rest[:, at]).sum() > len(rest) / 2 for at in words):
+    is_numeric = np.isfinite(table).sum(0) > len(table) / 2
+    if not numbers or any(is_numeric[at] or is_id_name(first[at]) for at in words):
         return True
-    values, rest = np.array([_value(first[at]) for at in columns]), rest[:, columns]
-    if len(values) > 1 and (values == np.arange(len(values))).all():
+    has_blank_corner = not first[0] and all(row[0] for row in below)
+    top = np.array([_value(first[at]) for at in numbers])
+    return _numbers_are_names(top, table[:, numbers], bool(words), has_blank_corner)
+
+
+def _numbers_are_names(top: np.ndarray, rest: np.ndarray, has_words: bool, has_blank_corner: bool) -> bool | None:
+    """Years, wavelengths and gene numbers can head columns. `top` is F numbers, and `rest` the n x F below them."""
+    count = len(top)
+    if count > 1 and (top == np.arange(count)).all():  # pandas' 0, 1, 2
         return True
-    if len(set(values)) < len(values) or not np.isfinite(rest).any(0).all():
+    if len(set(top)) < count or not np.isfinite(rest).any(0).all():
         return False
-    steps, others = np.diff(values), np.diff(rest)
-    is_sorted = len(steps) > 0 and _one_way(steps) and np.mean(_one_way(others)) < 0.5
-    is_even = len(steps) > 0 and np.allclose(steps, steps[0]) and not np.isclose(others, steps[0]).all(1).any()
-    is_even = is_even and (len(values) >= 4 or (bool(words) and (len(values) > 2 or steps[0] == 1)))
+    # Each sign counts only where the rows below do not show it too.
+    is_sorted = count > 1 and _is_monotonic(top) and np.mean(_is_monotonic(rest)) < 0.5
+    is_whole = count >= 3 and not (top % 1).any() and np.mean((rest % 1 > 0).any(1)) > 0.9
     low, high = np.nanmin(rest, 0), np.nanmax(rest, 0)
-    is_apart = len(rest) >= 5 and np.mean(np.maximum(low - values, values - high) > high - low) > 0.5
-    is_round = len(values) >= 3 and not (values % 1).any() and np.mean(np.nan_to_num(rest % 1).any(1)) > 0.9
-    has_corner = not first[0] and all(row[0] for row in below)
-    if is_even or has_corner or (is_sorted and len(values) >= 10) or (is_apart and (is_round or is_sorted)):
+    is_outside = np.maximum(low - top, top - high) > high - low
+    is_far = len(rest) >= FEWEST_ROWS and is_outside.mean() > 0.5
+    if has_blank_corner or _is_evenly_spaced(top, rest, has_words) or (is_sorted and count >= 10):
         return True
-    return None if is_apart or (is_round and len(rest) >= 5 and values.any() and len(values) >= 6) else False
+    if is_far and (is_whole or is_sorted):
+        return True
+    is_suspect = is_far or (is_whole and count >= 6 and len(rest) >= FEWEST_ROWS)
+    return None if is_suspect else False
 
 
-def _one_way(steps: np.ndarray) -> Any:
-    return (steps > 0).all(-1) | (steps < 0).all(-1)
+def _is_evenly_spaced(top: np.ndarray, rest: np.ndarray, has_words: bool) -> bool:
+    """Four such numbers are no accident. Beside a word, three will do, or two in a row: land, 2023, 2024."""
+    if len(top) < 2:
+        return False
+    step = top[1] - top[0]
+    is_enough = len(top) >= 4 or (has_words and (len(top) == 3 or step == 1))
+    is_shared = np.isclose(np.diff(rest), step).all(1).any()
+    return bool(is_enough and np.allclose(np.diff(top), step) and not is_shared)
+
+
+def _is_monotonic(rows: np.ndarray) -> np.ndarray:
+    steps = np.diff(rows)
+    return np.logical_or((steps > 0).all(-1), (steps < 0).all(-1))
 
 
 def _value(cell: str) -> float:
