@@ -9,7 +9,7 @@ import numpy as np
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
 from disvae_cli.data.ids import match_ids
-from disvae_cli.data.tables.cells import is_id_name, is_number
+from disvae_cli.data.tables.cells import is_id_name, is_number, name_finder
 from disvae_cli.data.tables.sheet import Sheet
 from disvae_cli.data.tables.sources import read_sheet
 from disvae_cli.files.pictures import PICTURE_SUFFIX
@@ -92,15 +92,16 @@ def _key_column(sheet: Sheet, ids: Sequence[str], options: DataOptions) -> tuple
 
 def choose_labels(names: Sequence[str], source: object, options: DataOptions) -> list[str]:
     """What --factor-columns and --ignore-columns leave of `names`."""
-    known = {name.casefold(): name for name in names}
-    for name in (*options.factor_columns, *options.ignore_columns):
-        if name.casefold() not in known:
+    find = name_finder(names)
+
+    def required(name: str) -> str:
+        if (found := find(name)) is None:
             advice = suggestion(name, names) if names else "It has no labels: add some with --factors."
             raise DisvaeError(f"{source} has no column '{name}'. {advice}")
-    ignored = {name.casefold() for name in options.ignore_columns}
-    return [known[name.casefold()] for name in options.factor_columns] or [
-        name for name in names if name.casefold() not in ignored
-    ]
+        return found
+
+    chosen, ignored = list(map(required, options.factor_columns)), set(map(required, options.ignore_columns))
+    return chosen or [name for name in names if name not in ignored]
 
 
 def _label_columns(names: Sequence[str], key: str | None, path: Path, options: DataOptions) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from disvae_cli.data.tables.cells import distinct
+from disvae_cli.data.tables.cells import distinct_columns
 from disvae_cli.files.atomic import replacing
 from disvae_cli.records.preprocessing import Preprocessing
 from disvae_cli.records.traversal import Traversal
@@ -43,7 +43,7 @@ def write_csv(path: Path, header: Sequence[str], blocks: Iterable[Sequence[Colum
     """Each block is some rows, given as columns of cells from the functions above."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream)
-        writer.writerows([text_cells(distinct(header))] if header else [])
+        writer.writerow(text_cells(distinct_columns(header)))
         for columns in blocks:
             writer.writerows(zip(*columns, strict=True))
 

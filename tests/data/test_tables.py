@@ -1,10 +1,12 @@
 import gzip
 import re
 import tracemalloc
+from dataclasses import replace
 from types import SimpleNamespace
 
 import h5py
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -13,10 +15,11 @@ from scipy import sparse
 
 from disvae_cli import DisvaeError
 from disvae_cli.config.data_options import IN_MEMORY, DataOptions
-from disvae_cli.data.labels import join_labels
+from disvae_cli.data.labels import choose_labels, join_labels
 from disvae_cli.data.load import load_dataset
 from disvae_cli.data.pairs import read_pairs
 from disvae_cli.data.tables.sources import read_sheet
+from disvae_cli.store.tables import write_csv
 
 CLEAN = "id,kind,size,weight\n007,cat,1.5,1234.5\n008,dog,-2.25,20\n010,cat,0.5,31000.75\n011,dog,4,8\n"
 SIZES, WEIGHTS = [1.5, -2.25, 0.5, 4], [1234.5, 20, 31000.75, 8]
@@ -303,6 +306,16 @@ def write_h5ad(path):
         file["var"].attrs["_index"] = "gene"
 
 
+def anndata(matrix, obs=FRAME[["kind"]], **parts):
+    """Stands in for an AnnData object."""
+    usual = {"X": matrix.to_numpy(), "var_names": matrix.columns, "layers": {}, "raw": None}
+    return SimpleNamespace(obs=obs, obs_names=obs.index, **usual | parts)
+
+
+def load_object(given, trained=None, **options):
+    return load_dataset(DataOptions(data=IN_MEMORY, **options), trained, given)
+
+
 CONTAINERS = {
     "a.csv.gz": FRAME.to_csv,
     "a.xlsx": lambda path: FRAME.to_excel(path, startrow=2),
@@ -310,9 +323,7 @@ CONTAINERS = {
     "a.h5ad": write_h5ad,
     "turned.csv": FRAME.T.to_csv,
     "frame": FRAME,
-    "anndata": SimpleNamespace(
-        X=FRAME.iloc[:, :3].to_numpy(), obs=FRAME[["kind"]], obs_names=FRAME.index, var_names=FRAME.columns[:3]
-    ),
+    "anndata": anndata(FRAME.iloc[:, :3]),
 }
 
 
@@ -328,6 +339,86 @@ def test_every_container_gives_the_same_table(name, tmp_path):
         dataset.preprocessing.in_own_units(dataset.items[np.arange(40)]), FRAME.iloc[:, :3], atol=1e-6
     )
     assert dataset.factors.names == ("kind",) and dataset.factors.values[:, 0].tolist() == [0, 1] * 20
+
+
+class SlicedMatrix(sparse.csr_matrix):
+    """Like the X of a sliced AnnData, whose parts are views again."""
+
+    def toarray(self, *_, **__):
+        raise TypeError
+
+
+def test_an_anndata_may_be_sliced_backed_or_raw(tmp_path, warned):
+    genes, obs = FRAME.iloc[:, :3], pd.DataFrame({"depth": FRAME["a"] + 1, "id": ["p", "q"] * 20})
+    expected = load_object(genes).preprocessing.centre
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["X"] = genes.to_numpy()
+        for matrix in (file["X"], SlicedMatrix(genes.to_numpy())):
+            assert load_object(anndata(genes, X=matrix)).preprocessing.centre == pytest.approx(expected)
+    given = anndata(genes[["c"]], obs, raw=anndata(genes), layers={"twice": 2 * genes[["c"]].to_numpy()})
+    raw = load_object(given, key="raw/X", factor_columns=("id",))
+    assert raw.preprocessing.columns == tuple(genes) and raw.preprocessing.centre == pytest.approx(expected)
+    assert raw.names == list(FRAME.index) and raw.factors.columns[0].levels == ("p", "q")
+    assert "only its matrix is learnt: 'depth'" in warned.text
+    assert load_object(given, key="twice").preprocessing.centre[0] == pytest.approx(2 * expected[2])
+    with pytest.raises(DisvaeError, match=r"no matrix 'counts'.*layers/twice"):
+        load_object(given, key="counts")
+
+
+def test_genes_that_differ_in_letter_case_keep_their_names_and_values(tmp_path):
+    genes = FRAME.iloc[:, :3].set_axis(["dl", "Dl", "c"], axis=1)
+    trained = load_object(anndata(genes))
+    form = trained.preprocessing
+    assert form.columns == ("dl", "Dl", "c")
+    assert np.array_equal(load_object(anndata(genes.iloc[:, ::-1]), form).items, trained.items)
+    assert np.array_equal(load_object(anndata(genes), replace(form, columns=("dl", "Dl_2", "c"))).items, trained.items)
+    with pytest.raises(DisvaeError, match=r"lacks 1 .*'Dl'"):
+        load_object(genes[["dl", "c"]], form)
+    write_csv(tmp_path / "a.csv", form.columns, [[["1"], ["2"], ["3"]]])
+    assert read_sheet(tmp_path / "a.csv").names == form.columns
+    assert choose_labels(form.columns, "", DataOptions(factor_columns=("dl", "C"))) == ["dl", "c"]
+
+
+def test_an_index_keeps_its_name_and_is_no_input(write):
+    frame, times = FRAME.iloc[:, :3], np.arange(40) / 4
+    for name in ("time", None):
+        dataset = load_object(frame.set_axis(pd.Index(times, name=name)))
+        assert (dataset.preprocessing.id_column, dataset.preprocessing.columns) == (name or "id", tuple(frame))
+        assert dataset.names == list(map(str, times))
+    assert load(write(frame.set_axis(times).to_csv())).names == dataset.names
+    nested = load_object(FRAME.rename_axis("sample").reset_index().set_index(["kind", "sample"]))
+    assert (nested.names, nested.factors.names) == (list(FRAME.index), ("kind",))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_input"),
+    [
+        ("sales_to_date", 45000 + 7 * RNG.permutation(40), True),
+        ("Cost to date", 45000.5 + 7 * RNG.permutation(40), True),
+        ("date_yield", RNG.normal(50, 5, 40), True),
+        ("sale_date", 45000 + 7 * RNG.permutation(40), False),
+        ("photo_date", 1.7e9 + 7000 * RNG.permutation(40), False),
+        ("timestamp", RNG.random(40), False),
+    ],
+)
+def test_the_word_date_does_not_make_a_column_of_dates(name, values, is_input):
+    assert (name in load_object(FRAME.assign(**{name: values})).preprocessing.columns) == is_input
+
+
+def test_a_workbook_is_read_as_it_looks(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["old", "numbers"])
+    book.active.sheet_state = "hidden"
+    page = book.create_sheet("Results")
+    rows = [["Spring trial"], ["kind", "size", "weight"], ["cat", 1.5, 2], [None, 2.5, 7], ["dog", 4.5], [None, 3.5, 9]]
+    for row in rows:
+        page.append([None, *row])
+    for cells in ("B1:D1", "B3:B4", "B5:B6", "C5:D5", "F20:G21"):
+        page.merge_cells(cells)
+    book.active = page
+    book.save(tmp_path / "a.xlsx")
+    sheet = read_sheet(tmp_path / "a.xlsx")
+    assert sheet.text("kind") == ["cat", "cat", "dog", "dog"] and sheet.numbers("weight").tolist() == [2, 7, 4.5, 9]
 
 
 NOT_INPUTS = {

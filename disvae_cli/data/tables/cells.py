@@ -1,7 +1,8 @@
 """What a cell holds, and what a column's name says of it."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?", "."})
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
@@ -55,15 +56,27 @@ def unguarded(cell: str) -> str:
     return cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell
 
 
-def distinct(names: Iterable[str]) -> list[str]:
-    """The names, with a number added to any that repeats an earlier one in any letter case."""
+def distinct(names: Iterable[str], key: Callable[[str], str] = str.casefold) -> list[str]:
+    """The names, with a number added to any that repeats an earlier one: by default, in any letter case."""
     last: dict[str, int] = {}
     result = []
     for name in names:
-        unique, key = name, name.casefold()
-        while unique.casefold() in last:
-            last[key] += 1
-            unique = f"{name}_{last[key]}"
-        last[unique.casefold()] = 1
+        unique = name
+        while key(unique) in last:
+            last[key(name)] += 1
+            unique = f"{name}_{last[key(name)]}"
+        last[key(unique)] = 1
         result.append(unique)
     return result
+
+
+def distinct_columns(names: Iterable[object]) -> list[str]:
+    """Letter case counts: dl and Dl are two genes."""
+    return distinct(map(str, names), key=str)
+
+
+def name_finder(names: Collection[str]) -> Callable[[str], str | None]:
+    """Finds a name as it is spelt, or else in another letter case if only one fits."""
+    exact, folded = set(names), Counter(name.casefold() for name in names)
+    alike = {name.casefold(): name for name in names if folded[name.casefold()] == 1}
+    return lambda name: name if name in exact else alike.get(name.casefold())

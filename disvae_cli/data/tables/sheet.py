@@ -8,7 +8,7 @@ import numpy as np
 
 from disvae_cli.config.errors import DisvaeError, suggestion
 from disvae_cli.data.limits import MOST_COLUMNS
-from disvae_cli.data.tables.cells import NUMBERS, as_float, is_number, plain_number, shown_mark, unguarded
+from disvae_cli.data.tables.cells import NUMBERS, as_float, is_number, name_finder, plain_number, shown_mark, unguarded
 from disvae_cli.data.tables.written import Written, quoted
 
 
@@ -24,6 +24,8 @@ class Sheet:
         self.path, self.has_header, self._frame, self._missing = path, header is not None, frame, set(missing)
         self._positions = dict(zip(column_names(path, header, frame.shape[1]), frame.columns, strict=True))
         self.names = tuple(self._positions)
+        # The source's own index, which is no input. pandas and R save it as a first column with no name.
+        self.row_names = self.names[:1] if header and not header[0] else ()
         self._texts: dict[int, list[str]] = {}
         self._missing_numbers = [as_float(cell, ".") for cell in missing if is_number(cell)]
 
@@ -37,8 +39,8 @@ class Sheet:
         """The column of this name, in any letter case."""
         if name in self._positions:
             return name
-        if len(alike := [own for own in self.names if own.casefold() == name.casefold()]) == 1:
-            return alike[0]
+        if alike := name_finder(self.names)(name):
+            return alike
         raise DisvaeError(f"{self.path} has no column '{name}'. {suggestion(name, self.names[:40])}")
 
     def stated_inputs(self) -> Sequence[str] | None:
@@ -132,7 +134,7 @@ class MatrixSheet(Sheet):
 
         if not all(matrix.shape) or matrix.shape[1] > MOST_COLUMNS:
             raise DisvaeError(f"{path} is {matrix.shape}. A table needs a row, and 1 to {MOST_COLUMNS:,} columns.")
-        self._matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+        self._matrix = matrix.tocsr() if hasattr(matrix, "tocsr") else np.asarray(matrix)
         self._columns = {name: at for at, name in enumerate(column_names(path, header, matrix.shape[1]))}
         about = pd.DataFrame(index=range(matrix.shape[0])) if about is None else about
         about = about[[name for name in about if name not in self._columns]]

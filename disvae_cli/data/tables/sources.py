@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
-from disvae_cli.config.errors import DisvaeError, notes, suggestion
+from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
 from disvae_cli.data.damage import reading
 from disvae_cli.data.limits import MOST_COLUMNS
-from disvae_cli.data.tables.cells import distinct, is_id_name
+from disvae_cli.data.tables.cells import distinct_columns, is_id_name
 from disvae_cli.data.tables.sheet import MatrixSheet, Sheet
 from disvae_cli.data.tables.text_file import parse_text, read_text
 from disvae_cli.data.tables.written import Written
@@ -50,9 +50,7 @@ def read_sheet(path: str | Path, options: DataOptions | None = None, known: Sequ
 def sheet_in_memory(given: Any, options: DataOptions) -> Sheet | None:
     """A data frame, an AnnData or a sparse matrix; None for anything else."""
     if hasattr(given, "obs_names"):
-        matrix = given.layers[options.key.removeprefix("layers/")] if options.key else given.X
-        about = given.obs.assign(id=list(given.obs_names))
-        return MatrixSheet("The AnnData", matrix, distinct(given.var_names), about, options.missing)
+        return _from_anndata(given, options)
     if hasattr(given, "tocsr"):
         return MatrixSheet("The matrix", given, None)
     if hasattr(given, "columns"):
@@ -72,7 +70,8 @@ def transposed(sheet: Sheet, options: DataOptions) -> Sheet:
             f"{sheet.path} would have {len(sheet):,} columns and {len(items)} rows. Leave out --transpose."
         )
     columns = [sheet.text(name) if (numbers := sheet.numbers(name)) is None else numbers for name in items]
-    frame, header = pd.DataFrame(columns), distinct(sheet.text(first)) if has_names else None
+    frame = pd.DataFrame(columns)
+    header = distinct_columns(sheet.text(first)) if has_names else None
     if sheet.has_header:
         frame.insert(0, -1, items)
         header = ["", *(header or (f"column_{at + 1}" for at in range(len(sheet))))]
@@ -89,27 +88,81 @@ def transposed(sheet: Sheet, options: DataOptions) -> Sheet:
 
 
 def _from_frame(source: object, frame: Any, options: DataOptions) -> Sheet:
+    """The levels of its index become the first columns."""
+    import pandas as pd
+
     header = list(map(str, frame.columns))
     if not all(frame.shape) or frame.shape[1] > MOST_COLUMNS:
         raise DisvaeError(f"{source} is {frame.shape}. A table needs a row, and 1 to {MOST_COLUMNS:,} columns.")
-    columns = frame.set_axis(range(frame.shape[1]), axis=1)
-    if frame.index.name or frame.index.dtype.kind not in "iu":
-        columns, header = columns.copy(), ["", *header]
-        columns.insert(0, -1, list(map(str, frame.index)))
-    return Sheet(source, columns.reset_index(drop=True), header, options.missing)
+    index = frame.index.to_frame(index=False)
+    levels = ["" if name is None else str(name) for name in frame.index.names]
+    if levels == [""] and frame.index.dtype.kind in "iu":  # mere row numbers
+        index, levels = index.iloc[:, :0], []
+    levels = [name if name not in header else "" for name in levels]
+    levels[1:] = [name or f"level_{at}" for at, name in enumerate(levels[1:], 1)]
+    columns = pd.concat([index, frame.reset_index(drop=True)], axis=1, ignore_index=True)
+    sheet = Sheet(source, columns, [*levels, *header], options.missing)
+    sheet.row_names = sheet.names[: len(levels)]
+    return sheet
+
+
+def _from_anndata(given: Any, options: DataOptions) -> Sheet:
+    from scipy import sparse
+
+    owners = {"X": given, **{f"layers/{name}": given for name in given.layers}}
+    if given.raw is not None:
+        owners["raw/X"] = given.raw
+    key = options.key or "X"
+    if key not in owners and f"layers/{key}" not in owners:
+        raise DisvaeError(f"The AnnData has no matrix '{key}'. It has {examples(owners)}")
+    owner = owners.get(key, given)
+    matrix = owner.X if key in ("X", "raw/X") else given.layers[key.removeprefix("layers/")]
+    if matrix is None:
+        raise DisvaeError("The AnnData has no X. Choose a layer with `key`.")
+    matrix = matrix[:]  # reads one that is backed by a file
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_array(matrix)  # a slice's own class cannot be indexed again
+    return _cells_by_genes("The AnnData", matrix, owner.var_names, dict(given.obs.items()), given.obs_names, options)
+
+
+def _cells_by_genes(
+    source: object, matrix: Any, genes: Any, obs: dict[str, Any], ids: Any, options: DataOptions
+) -> Sheet:
+    import pandas as pd
+
+    index = "index" if "id" in obs or "id" in list(genes) else "id"
+    about = pd.DataFrame({str(name): pd.Series(cells).array for name, cells in (obs | {index: ids}).items()})
+    sheet = MatrixSheet(source, matrix, distinct_columns(genes), about, options.missing)
+    sheet.row_names = (index,)
+    return sheet
 
 
 def _workbook_as_csv(path: Path, key: str | None) -> str:
     import pandas as pd
+    from python_calamine import SheetVisibleEnum
 
-    with reading(path, "a workbook"), pd.ExcelFile(path, engine="calamine") as book:
-        names = list(map(str, book.sheet_names))
+    with reading(path, "a workbook"), pd.ExcelFile(path, engine="calamine") as file:
+        names = list(map(str, file.sheet_names))
         if key not in (None, *names):
             raise DisvaeError(f"{path} has no sheet '{key}'. {suggestion(str(key), names)}")
+        hidden = {one.name for one in file.book.sheets_metadata if one.visible != SheetVisibleEnum.Visible}
+        chosen = key or min(names, key=lambda name: name in hidden)  # the first visible one
         if key is None and len(names) > 1:
-            notes.info(f"Reading the sheet '{names[0]}' of {path}. Choose another with --key.")
-        cells = pd.read_excel(book, key or names[0], header=None, dtype=object, na_filter=False)
-        return cells.to_csv(header=False, index=False)
+            notes.info(f"Reading the sheet '{chosen}' of {path}. Choose another with --key.")
+        cells = pd.read_excel(file, chosen, header=None, dtype=object, na_filter=False).to_numpy(copy=True)
+        if path.suffix.lower() != ".ods":  # calamine does not read its merged cells
+            _fill_merged(cells, file.book.get_sheet_by_name(chosen, load_merged_cells=True).merged_cell_ranges)
+        return pd.DataFrame(cells, dtype=object).to_csv(header=False, index=False)
+
+
+def _fill_merged(cells: np.ndarray, ranges: Sequence[tuple[tuple[int, int], tuple[int, int]]]) -> None:
+    """A merged cell is stored at its top left. It is spread across only in a row of data, and not in a title."""
+    for (top, left), (bottom, right) in ranges:
+        if top < cells.shape[0] and left < cells.shape[1]:
+            row = [cell for cell in cells[top] if cell != ""]
+            is_data = len(row) > 1 and any(isinstance(cell, int | float) for cell in row)
+            last = right if is_data else left
+            cells[top : bottom + 1, left : last + 1] = cells[top, left]
 
 
 def _h5ad(path: Path, options: DataOptions) -> Sheet:
@@ -136,9 +189,6 @@ def _h5ad(path: Path, options: DataOptions) -> Sheet:
             parts = node["data"][:], node["indices"][:], node["indptr"][:]
             matrix = (sparse.csr_array if kind == "csr_matrix" else sparse.csc_array)(parts, tuple(node.attrs["shape"]))
             matrix.check_format()
-        about = {name: column(obs[name]) for name in obs.attrs["column-order"]} | {
-            "id": column(obs[obs.attrs["_index"]])
-        }
-        return MatrixSheet(
-            path, matrix, distinct(column(var[var.attrs["_index"]])), pd.DataFrame(about), options.missing
-        )
+        about = {name: column(obs[name]) for name in obs.attrs["column-order"]}
+        genes, ids = (column(group[group.attrs["_index"]]) for group in (var, obs))
+        return _cells_by_genes(path, matrix, genes, about, ids, options)
