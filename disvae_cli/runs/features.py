@@ -53,7 +53,8 @@ def _load_features(
         model = VisionModel(name, known["revision"] if known else None)
         if known and model.record["digest"] != known["digest"]:
             raise DisvaeError(
-                f"{name} no longer has the weights that this run was trained on. Restore them, or train again."
+                f"{name} no longer has the weights that this run was trained on, or its pictures are now prepared or "
+                "pooled differently. Restore the model's files if they have changed, or else train again."
             )
         return model
 
