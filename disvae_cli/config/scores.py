@@ -94,7 +94,7 @@ enter(
             "infoe": Score("InfoE", INFORMATIVENESS),
         },
     ),
-    _metric("mig_sup", "information", _BINNED, Score("MIG-sup", MODULARITY), by_default=False),
+    _metric("mig_sup", "information", f"{_BINNED}, active latents", Score("MIG-sup", MODULARITY), by_default=False),
     _metric("dcimig", "information", _BINNED, Score("DCIMIG", MODULARITY), by_default=False),
     *(
         _metric(name, "downstream", "gradient boosting, as for DCI", scores, held_out=True, by_default=False)
@@ -164,7 +164,7 @@ MEANINGS = {
     "modularity": "a latent has information about one factor only",
     "irs": "a latent ignores changes of the other factors",
     "infom": "an active latent's information is about one factor",
-    "mig_sup": "each latent's best factor leads its second best",
+    "mig_sup": "an active latent's best factor leads its second",
     "dcimig": "each factor has a latent that is about it alone",
     "unfairness": "a factor's predictions change with the others",
     "unfairness_floor": "what sampling noise alone gives",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from disvae_cli.metrics.result import Result, averaged, need_two, ratio, top_gap
+from disvae_cli.metrics.result import Result, Undefined, averaged, need_two, ratio, top_gap
 from disvae_cli.metrics.sample import Label, Sample, entropy, shared_information
 
 SHUFFLES, DEVIATIONS, MOST_LATENTS = 30, 4, 16
@@ -35,16 +35,16 @@ def modularity(sample: Sample, rng: np.random.Generator) -> Result:
 
 
 def mig_sup(sample: Sample) -> Result:
-    """Li et al. (2020): the lead of each latent's best factor over its second."""
+    """Li et al. (2020): the lead of each active latent's best factor over its second."""
     need_two(len(sample.labels), "factors")
-    return Result({"mig_sup": float(top_gap((sample.information / sample.entropies[:, None]).T).mean())})
+    if not sample.active.any():
+        raise Undefined("no latent is active")
+    shares = sample.information[:, sample.active] / sample.entropies[:, None]
+    return Result({"mig_sup": float(top_gap(shares.T).mean())})
 
 
 def dcimig(sample: Sample) -> Result:
-    """Sepliarskaia et al.
-
-    (2019): each latent credits that lead, in nats, to its best factor, which keeps the largest.
-    """
+    """Sepliarskaia et al. (2019): each latent credits that lead, in nats, to its best factor, which keeps the most."""
     need_two(len(sample.labels), "factors")
     credits = np.zeros(len(sample.labels))
     np.maximum.at(credits, sample.information.argmax(0), top_gap(sample.information.T))

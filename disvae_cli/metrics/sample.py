@@ -12,7 +12,7 @@ from disvae_cli.config.process import usable_cores
 from disvae_cli.config.scores import BINS
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.factors import Factors
-from disvae_cli.records.latents import Latent, described
+from disvae_cli.records.latents import Latent
 
 MOST_CLASSES = 200
 FEWEST_ROWS_PER_CLASS = 5
@@ -40,6 +40,7 @@ class Sample:
     latents: tuple[Latent, ...]
     labels: tuple[Label, ...]
     train_rows: int
+    active: np.ndarray  # D: which latents are in use
 
     @property
     def train(self) -> slice:
@@ -89,7 +90,8 @@ class Sample:
 def make_sample(encoded: Encoded, factors: Factors | None, train_rows: int, note: Callable[[str], None]) -> Sample:
     """`factors` has no missing label. Those that cannot be scored are dropped, with a note."""
     labels = [_label(factors, k, train_rows, note) for k in range(len(factors.columns))] if factors else []
-    return Sample(on_a_line(encoded), encoded.latents, tuple(label for label in labels if label), train_rows)
+    usable = tuple(label for label in labels if label)
+    return Sample(on_a_line(encoded), encoded.latents, usable, train_rows, encoded.active())
 
 
 def stand_ins(sample: Sample) -> tuple[Sample, Sample]:
@@ -103,8 +105,12 @@ def stand_ins(sample: Sample) -> tuple[Sample, Sample]:
     size, values = min(sample.codes.shape[1], STAND_IN_LATENTS), np.stack([one.values for one in labels], 1)
     noise = np.random.default_rng(0).normal(size=(len(rows), max(2, size)))
     perfect = np.c_[standardised(values, values), np.zeros((len(rows), int(len(labels) < 2)))]
-    first, second = (Sample(one, described(["gaussian"] * one.shape[1]), labels, train) for one in (noise, perfect))
-    return first, second
+
+    def with_codes(codes: np.ndarray) -> Sample:
+        encoded = Encoded(codes)
+        return Sample(codes, encoded.latents, labels, train, encoded.active())
+
+    return with_codes(noise), with_codes(perfect)
 
 
 def _label(factors: Factors, k: int, train_rows: int, note: Callable[[str], None]) -> Label | None:

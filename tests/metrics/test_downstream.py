@@ -24,3 +24,9 @@ def test_a_code_that_adds_the_factors_up():
     scores = evaluate(np.c_[FACTORS.sum(1), 0 * NOISE], factors=FACTORS, metrics=ASKED).scores
     expected = {"mig_sup": 0, "dcimig": 0, "downstream": 0.75, "unfairness": 0.25}
     assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=0.04)
+
+
+def test_dead_latents_do_not_lower_mig_sup():
+    dead = 0.01 * np.random.default_rng(0).normal(size=(1500, 5))
+    assert evaluate(np.c_[FACTORS, dead], factors=FACTORS, metrics="mig_sup").scores["mig_sup"] > 0.99
+    assert evaluate(dead, factors=FACTORS, metrics="mig_sup").skipped == {"mig_sup": "no latent is active"}
