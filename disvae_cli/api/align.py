@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from disvae_cli.alignment.rotation import FEWEST_CODES, aligning_rotation
-from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.files.names import CHECKPOINT
 from disvae_cli.records.codes import Encoded
+from disvae_cli.records.latents import Latent
 from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs
 from disvae_cli.runs.run import Run, is_run, open_run
 from disvae_cli.store import run_folder
@@ -55,12 +56,24 @@ def _aligned(codes: Encoded, output: Path | None) -> Alignment:
         raise DisvaeError(
             f"Aligning needs {FEWEST_CODES} or more codes of up to {MOST_LATENTS} latents, not {count} of {latents}."
         )
-    rotation = aligning_rotation(
-        np.random.default_rng(0).permutation(codes.mean)[:MOST_CODES] * codes.turnable(), SWEEPS
-    )
+    sample = np.random.default_rng(0).permutation(codes.mean)[:MOST_CODES]
+    rotation = aligning_rotation(sample * codes.turnable(), SWEEPS)
     turn = rotation.T.astype(np.float32)
     logvar = None if codes.logvar is None else codes.logvar @ turn**2  # as in Model.rotate
-    return Alignment(rotation, Encoded(codes.mean @ turn, logvar, codes.latents), output)
+    return Alignment(rotation, Encoded(codes.mean @ turn, logvar, _renamed(codes, rotation)), output)
+
+
+def _renamed(codes: Encoded, rotation: np.ndarray) -> tuple[Latent, ...]:
+    """A turned axis means something new, so it goes by its number again."""
+    turned = np.flatnonzero(rotation.diagonal() < 1).tolist()
+    if turned and codes.logvar is None:  # a CSV of bare codes would be read back as its numbered columns alone
+        turned = list(range(len(rotation)))
+    latents = list(codes.latents)
+    if lost := [latents[index].name for index in turned if latents[index].name != f"z{index}"]:
+        notes.warning(f"The axes have turned, so these names no longer apply: {', '.join(lost)}.")
+    for index in turned:
+        latents[index] = replace(latents[index], name=f"z{index}")
+    return tuple(latents)
 
 
 def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
@@ -80,7 +93,8 @@ def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
     assert result.encoded.logvar is not None
     sample = run.arrays["sample"] | {"mean": result.encoded.mean, "logvar": result.encoded.logvar}
     arrays = run.arrays | {"model": as_arrays(inference.model.state_dict()), "sample": sample, "holdout": {}}
-    aligned = replace(run, arrays=arrays, facts=replace(run.facts, terms={}, weights_id="", aligned_afterwards=True))
+    facts = replace(run.facts, terms={}, weights_id="", aligned_afterwards=True)
+    aligned = replace(run, arrays=arrays, facts=facts, latents=result.encoded.latents)
     with run_folder.locked(folder):
         write_checkpoint(folder / CHECKPOINT, aligned)
         run_folder.write_config(folder, run.config.to_dict())

@@ -1,5 +1,6 @@
 """Gives latents names, which the checkpoint keeps."""
 
+import os
 import re
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -14,7 +15,9 @@ from disvae_cli.store.run_folder import locked
 
 LONGEST_NAME = 40
 _NAME = re.compile(r"[^\W\d][\w .-]*(?<! )")
-_RESERVED = re.compile(r"all|id|(z|logvar|kind|period)\d+|(predicted|factor)_.*", re.IGNORECASE)  # in options and files
+# In a CSV of codes, a column of one of these words and a number is read by that number, and not by its place.
+_NUMBERED = r"(z|(z_)?mean|mu|latent|code|dim|(z_)?log_?var|kind|period)[_ .]?\d+"
+_RESERVED = re.compile(rf"all|id|{_NUMBERED}|(predicted|factor)_.*", re.IGNORECASE)
 
 
 def name(run: str | Path | Run | None, names: Mapping[str, str]) -> Run:
@@ -25,14 +28,23 @@ def name(run: str | Path | Run | None, names: Mapping[str, str]) -> Run:
         latents = list(run.latents)
         for old, new in names.items():
             index = latent_index(run, str(old), "The latents to name")
-            if new != f"z{index}" and (len(new) > LONGEST_NAME or not _NAME.fullmatch(new) or _RESERVED.fullmatch(new)):
-                raise DisvaeError(
-                    f"A latent cannot be named '{new}'. Start with a letter, use up to {LONGEST_NAME} letters, digits, "
-                    "spaces, dots, dashes and underscores, and avoid the names of a latents file's other columns."
-                )
+            if new != f"z{index}":
+                _check_name(new)
             latents[index] = replace(latents[index], name=new)
         taken = [*(latent.name for latent in latents), *run.config.covariates, run.preprocessing.id_column]
         if twice := [new for new in names.values() if taken.count(new) > 1]:
             raise DisvaeError(f"The name '{twice[0]}' is taken. Choose another.")
+        trained = run.path.stat()
         write_checkpoint(run.path, replace(run, latents=tuple(latents)))
+        os.utime(run.path, ns=(trained.st_atime_ns, trained.st_mtime_ns))  # "the newest run" goes by this time
     return open_run(run.path)
+
+
+def _check_name(new: str) -> None:
+    if len(new) > LONGEST_NAME or not _NAME.fullmatch(new):
+        raise DisvaeError(
+            f"A latent cannot be named '{new}'. Start with a letter, and use up to {LONGEST_NAME} letters, digits, "
+            "spaces, dots, dashes and underscores."
+        )
+    if _RESERVED.fullmatch(new):
+        raise DisvaeError(f"A latent cannot be named '{new}', which means something else in options or latents files.")

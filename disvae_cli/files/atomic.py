@@ -26,9 +26,11 @@ def check_writable(path: Path, force: bool, folder: bool = False) -> None:
     if path.exists():
         if path.is_dir() != folder:
             raise DisvaeError(f"{path} is a {'file' if folder else 'folder'}. Choose another output.")
-        if not force and not (folder and not any(path.iterdir())):
+        is_empty_folder = folder and not any(path.iterdir())
+        if not force and not is_empty_folder:
             raise DisvaeError(f"{path} already exists. Choose another output, or pass --force to replace it.")
-    nearest = next(place for place in (path.absolute(), *path.absolute().parents)[not folder :] if place.exists())
+    home = path.absolute() if folder else path.absolute().parent
+    nearest = next(place for place in (home, *home.parents) if place.exists())
     try:
         # Not tempfile, which on Windows takes a refusal for a name in use, and tries two billion others.
         (probe := scratch_in(nearest)).touch(exist_ok=False)
@@ -42,6 +44,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path beside `path`, with its suffix, and rename it to `path` if the block finishes.
 
     The block may make a file there, or a folder if `path` is absent or an empty folder.
+    What is replaced keeps its mode.
     """
     scratch = scratch_in(path.parent, path.name)
     try:
@@ -50,6 +53,8 @@ def replacing(path: Path) -> Iterator[Path]:
         if scratch.is_file():
             with scratch.open("r+b") as written:
                 os.fsync(written.fileno())
+        with suppress(OSError):  # there may be nothing to replace, or no modes on this file system
+            shutil.copymode(path, scratch)
         rename(scratch, path)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
@@ -62,8 +67,9 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def rename(source: Path, target: Path) -> None:
-    for seconds in RENAME_WAITS if sys.platform == "win32" else ():
-        with suppress(PermissionError):
-            return os.replace(source, target)
-        time.sleep(seconds)
+    if sys.platform == "win32":
+        for seconds in RENAME_WAITS:
+            with suppress(PermissionError):
+                return os.replace(source, target)
+            time.sleep(seconds)
     return os.replace(source, target)
