@@ -5,6 +5,11 @@ from collections.abc import Container
 
 CHECKPOINT, CONFIG, LOCK = "checkpoint.h5", "config.yaml", ".lock"
 SWEEP_FILE, SWEEP_CONFIG = "sweep.h5", "sweep.yaml"
+# What makes up a run, and a sweep, as patterns. No other job's output may replace these.
+RUN_PARTS = (CHECKPOINT, CONFIG, "sweep_scores.h5")
+SWEEP_TABLES = ("runs.csv", "summary.csv", "summary.md", "summary.tex")
+SWEEP_FIGURES = ("violins.pdf", "violins.svg", "correlations.pdf", "correlations.svg")
+SWEEP_PARTS = (SWEEP_FILE, SWEEP_CONFIG, "array-*", *SWEEP_TABLES, *SWEEP_FIGURES)
 
 
 def holds_results(names: Container[str]) -> bool:

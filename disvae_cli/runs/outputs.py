@@ -1,4 +1,4 @@
-"""The one rule for outputs: none may replace an input, or become part of one. Check before the long work."""
+"""The one rule for outputs: none may replace an input or part of a run, or join an input. Check before the work."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,9 +10,10 @@ from disvae_cli.config.plugins import plugin_files
 from disvae_cli.config.training import PATH_OPTIONS
 from disvae_cli.data.load import is_built_in, locate
 from disvae_cli.files.atomic import check_writable
-from disvae_cli.files.names import CHECKPOINT, CONFIG, SWEEP_FILE
+from disvae_cli.files.names import CHECKPOINT, CONFIG, RUN_PARTS, SWEEP_CONFIG, SWEEP_FILE, SWEEP_PARTS
 from disvae_cli.files.pictures import PICTURE_SUFFIXES, is_passed_over, walk
 from disvae_cli.runs.run import Run
+from disvae_cli.store.checkpoint import is_checkpoint
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 
@@ -28,6 +29,8 @@ class Inputs:
         if suffixes and path.suffix.lower() not in suffixes:
             raise DisvaeError(f"Cannot write {path}: the name must end in {' or '.join(suffixes)}.")
         self._spare(path, is_picture=path.suffix.lower() in PICTURE_SUFFIXES)
+        if path.is_file() and _is_part_of_results(path):
+            raise DisvaeError(f"Writing {path} would replace part of a run or a sweep. Choose another output.")
         check_writable(path, force)
         return path
 
@@ -41,8 +44,8 @@ class Inputs:
         check_writable(folder, force=True, folder=True)
         for name in names:
             self._spare(folder / name, is_picture=False)
-        for source in self.paths if folder.exists() else ():
-            if source.is_dir() and walk(source).folders.get(folder.resolve()):
+        for source in self.paths:
+            if folder.exists() and source.is_dir() and walk(source).folders.get(folder.resolve()):
                 raise DisvaeError(f"{folder} holds pictures of the input {source}. Choose another output.")
 
     def run_folder(self, folder: Path, force: bool) -> None:
@@ -63,6 +66,16 @@ class Inputs:
                     f"A picture in {path.parent} would change the input {source}. "
                     "Choose an output outside that folder, or in the run's own."
                 )
+
+
+def _is_part_of_results(file: Path) -> bool:
+    folder, patterns = file.parent, list[str]()
+    if (folder / CHECKPOINT).exists() and (folder / CONFIG).exists():
+        patterns += RUN_PARTS
+    if (folder / SWEEP_FILE).exists() and (folder / SWEEP_CONFIG).exists():
+        patterns += SWEEP_PARTS
+    parts = (part for pattern in patterns for part in folder.glob(pattern) if part.exists())
+    return is_checkpoint(file) or any(map(file.samefile, parts))
 
 
 def _is_read(picture: Path, root: Path) -> bool:

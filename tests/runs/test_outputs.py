@@ -10,6 +10,9 @@ import pytest
 from PIL import Image
 
 from disvae_cli import open_run, sweep, train
+from disvae_cli.files.names import RUN_PARTS, SWEEP_PARTS
+from disvae_cli.sweeps.exports import EXPORTS, FIGURES
+from disvae_cli.sweeps.task import SWEEP_SCORES
 from tests.support import blobs, finish, start, wait_for
 
 
@@ -63,6 +66,26 @@ def test_force_does_not_reach_an_input(words, made, disvae, monkeypatch):
     before = contents()
     error = disvae(*words.split(), "--force", status=2).err
     assert ("input" in error or "holds a sweep" in error) and contents() == before
+
+
+def test_force_does_not_reach_another_run_or_a_sweep(made, disvae):
+    shutil.copytree(made / "sweep", "sweep")
+    shutil.copytree(made / "photo-run", "run")
+    shutil.copy("run/checkpoint.h5", "lone.h5")
+    Path("sweep/array-0123abcd.csv").write_text("a,b\n1,2\n")
+    parts = [Path("lone.h5"), Path("run/checkpoint.h5"), Path("sweep/sweep.h5"), *Path("sweep").glob("*.csv")]
+    parts += [*Path("sweep").glob("*/checkpoint.h5"), *Path("sweep").glob("*/sweep_scores.h5")]
+    assert len(parts) == 8
+    for part in parts:
+        before = part.read_bytes()
+        assert "part of a run" in disvae("encode", made / "pair-run", "-o", part, "--force", status=2).err
+        assert part.read_bytes() == before
+    for _ in range(2):  # a result that is kept beside a checkpoint is no part of the run
+        disvae("encode", made / "pair-run", "-o", "run/codes.h5", "--force")
+
+
+def test_everything_that_a_sweep_writes_is_spared():
+    assert {SWEEP_SCORES, *EXPORTS, *FIGURES} <= {*RUN_PARTS, *SWEEP_PARTS}
 
 
 def test_a_run_inside_its_data_is_no_part_of_it(made, disvae):
