@@ -16,6 +16,8 @@ RINGS, ANGLES = 20, 96
 TURNS = 8  # over which codes are averaged. With 8, a quarter turn of the input changes nothing.
 CENTRING_ROUNDS, WINDOW = 4, 2.5  # the window is this many times the object's radius of gyration
 USUAL_RADIUS = 0.36  # that of gyration, as a share of half the picture, to which `scale` brings every object
+MATCH_STEPS = 4 * ANGLES  # the angles that are tried
+TIE = 1e-5  # matches that differ by less than this share are equal but for rounding
 
 
 def _warped(planes: Tensor, matrix: Tensor, offset: Tensor, ground: Tensor) -> Tensor:
@@ -35,6 +37,14 @@ def _matrix(angle: Tensor, mirrored: Tensor, size: Tensor) -> Tensor:
 def _ground(planes: Tensor) -> Tensor:
     rim = torch.cat([planes[..., 0], planes[..., -1], planes[..., 0, :], planes[..., -1, :]], 2)
     return rim.median(2).values[..., None, None]
+
+
+def _first_best(agreement: Tensor) -> Tensor:
+    """A symmetric object matches equally well in several poses. Take the first, or rounding would choose."""
+    is_peak = (agreement >= agreement.roll(1, 2)) & (agreement >= agreement.roll(-1, 2))
+    top = agreement.amax((1, 2), keepdim=True)
+    is_best = is_peak & (agreement >= top - TIE * top.abs())
+    return is_best.flatten(1).byte().argmax(1)
 
 
 class Pose(nn.Module):
@@ -80,10 +90,8 @@ class Pose(nn.Module):
         """What the encoder is shown: one random view in training, and otherwise all those to average over."""
         zero = torch.zeros_like(frame[:, 0])
         if self.training:
-            angle, mirrored = (
-                torch.rand_like(zero) * (2 * math.pi * self.turns),
-                (torch.rand_like(zero) < 0.5) * float(self.flips),
-            )
+            angle = torch.rand_like(zero) * (2 * math.pi * self.turns)
+            mirrored = (torch.rand_like(zero) < 0.5) * float(self.flips)
             return [self.upright(pictures, frame, angle, mirrored)]
         turns, signs = range(TURNS if self.turns else 1), range(1 + self.flips)
         return [
@@ -106,10 +114,15 @@ class Pose(nn.Module):
 
         own = spectrum(drawn, points.expand(len(drawn), -1, -1, -1)) * radii[:, None]
         seen = spectrum(pictures, points * frame[:, 2, None, None, None] + frame[:, None, None, :2])
-        products = [(seen * one).sum((1, 2)) for one in (own.conj(), own)[: 1 + self.flips]]
-        agreement = torch.fft.irfft(torch.stack(products, 1), 4 * ANGLES)[..., : 4 * ANGLES if self.turns else 1]
-        best = agreement.flatten(1).argmax(1)
-        return (best % agreement.shape[2]) * (2 * math.pi / 4 / ANGLES), (best // agreement.shape[2]).to(drawn.dtype)
+        versions = [own.conj(), own] if self.flips else [own.conj()]  # as drawn, and mirrored
+        products = torch.stack([(seen * version).sum((1, 2)) for version in versions], 1)
+        agreement = torch.fft.irfft(products, MATCH_STEPS)  # N x versions x angles
+        if not self.turns:
+            agreement = agreement[..., :1]
+        # In training any of several equal matches serves, since each gives the same upright picture.
+        best = agreement.flatten(1).argmax(1) if self.training else _first_best(agreement)
+        step, mirrored = best % agreement.shape[2], best // agreement.shape[2]
+        return step * (2 * math.pi / MATCH_STEPS), mirrored.to(drawn.dtype)
 
     def code(self, frame: Tensor, angle: Tensor, mirrored: Tensor) -> Tensor:
         """Degrees, pixels right of and below the middle, the radius of gyration in pixels, and 0 or 1."""
