@@ -5,7 +5,7 @@ import textwrap
 import numpy as np
 from matplotlib.figure import Figure
 
-from disvae_cli.figures.labels import shortened
+from disvae_cli.figures.labels import plain_text, shortened
 from disvae_cli.records.scores import Evaluation
 
 MOST_LATENTS = 32
@@ -13,6 +13,7 @@ MOST_FACTORS = 64
 _CELL_INCHES = 0.5
 
 
+@plain_text()
 def heat_map(evaluation: Evaluation) -> Figure:
     """Needs an evaluation with labels. Of very many latents, the most informative are shown."""
     assert evaluation.information is not None
@@ -32,13 +33,13 @@ def heat_map(evaluation: Evaluation) -> Figure:
         if share >= 0.05 and share > chance[row]:
             axes.text(column, row, f"{share:.2f}", ha="center", va="center", size=9, color="w" if share > 0.6 else "k")
     axes.set_xticks(range(len(latents)), list(map(evaluation.name_of, latents)))
-    axes.set_yticks(range(len(names)), names, parse_math=False)
+    axes.set_yticks(range(len(names)), names)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     if shares.shape != evaluation.information.shape:
         factors, total = evaluation.information.shape
         axes.set_xlabel(f"{len(latents)} of {total} latents, and {len(names)} of {factors} factors")
-    figure.suptitle(textwrap.fill(evaluation.title, int(11 * width)), size=10, parse_math=False)
+    figure.suptitle(textwrap.fill(evaluation.title, int(11 * width)), size=10)
     bar = figure.colorbar(image, label="share of the factor's entropy", aspect=15, pad=0.02)
     bar.ax.spines[:].set_visible(False)
     return figure

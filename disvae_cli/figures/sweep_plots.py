@@ -7,13 +7,14 @@ from matplotlib.figure import Figure
 from scipy.stats import rankdata
 
 from disvae_cli.config.scores import score_of
-from disvae_cli.figures.labels import shortened
+from disvae_cli.figures.labels import plain_text, shortened
 from disvae_cli.records.sweep import SweepResult
 
 MOST_PANELS, MOST_SETTINGS, ACROSS = 12, 60, 3
 PANEL_WIDTH, ROW_HEIGHT, LETTER_WIDTH = 2.2, 0.32, 0.068  # inches
 
 
+@plain_text()
 def violins(result: SweepResult) -> Figure:
     """A panel for each score, a violin for each setting, a dot for each seed and a bar at the median."""
     names, settings = result.headline[:MOST_PANELS], result.settings[:MOST_SETTINGS]
@@ -34,9 +35,9 @@ def violins(result: SweepResult) -> Figure:
             if values:
                 axes.plot(values, [row] * len(values), ".", color=colour, markersize=4)
                 axes.plot([np.median(values)] * 2, [row - 0.25, row + 0.25], color="0.1", linewidth=1)
-        axes.set_yticks(range(len(settings)), labels if place % across == 0 else [""] * len(labels), parse_math=False)
+        axes.set_yticks(range(len(settings)), labels if place % across == 0 else [""] * len(labels))
         axes.set_ylim(len(settings) - 0.5, -0.5)
-        axes.set_title(score_of(name).title, size=9, y=1, parse_math=False)
+        axes.set_title(score_of(name).title, size=9, y=1)
         axes.locator_params("x", nbins=3)
         axes.tick_params(labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
@@ -53,6 +54,7 @@ def rank_correlations(result: SweepResult) -> tuple[list[str], np.ndarray]:
     return names, np.atleast_2d(np.corrcoef(ranks)) if names else np.zeros((0, 0))
 
 
+@plain_text()
 def correlations(result: SweepResult) -> Figure:
     names, matrix = rank_correlations(result)
     titles, side, margin = [score_of(name).title for name in names], 0.32 * max(1, len(names)), 2.3
@@ -64,8 +66,8 @@ def correlations(result: SweepResult) -> Figure:
     for (row, column), value in np.ndenumerate(matrix):
         colour = "white" if abs(value) > 0.6 else "black"
         axes.text(column, row, f"{100 * value:z.0f}", ha="center", va="center", size=7, color=colour)
-    axes.set_xticks(range(len(names)), titles, rotation=90, parse_math=False)
-    axes.set_yticks(range(len(names)), titles, parse_math=False)
+    axes.set_xticks(range(len(names)), titles, rotation=90)
+    axes.set_yticks(range(len(names)), titles)
     axes.invert_yaxis()
     axes.tick_params(labelsize=8, length=0)
     return figure

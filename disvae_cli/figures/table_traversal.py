@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from disvae_cli.figures.labels import shortened
+from disvae_cli.figures.labels import plain_text, shortened
 from disvae_cli.records.traversal import Traversal
 
 MOST_COLUMNS = 6
@@ -16,13 +16,14 @@ _PANEL_WIDTH, _PLOT_WIDTH, _PANEL_HEIGHT, _PLOT_HEIGHT = 6.6, 2.6, 2.5, 1.7  # i
 _CURVE_WIDTH = 4.7
 
 
+@plain_text()
 def table_traversal(traversal: Traversal) -> Figure:
     """A panel for each latent. The curves share one scale, and the legend gives each column's own units."""
     form, count = traversal.preprocessing, len(traversal.latents)
     across = 1 if count < 4 else 2
     width, height = across * _PANEL_WIDTH, math.ceil(count / across) * _PANEL_HEIGHT + 0.5
     figure = Figure((width, height))
-    figure.suptitle(textwrap.shorten(traversal.title, int(11 * width)), y=1 - 0.15 / height, size=10, parse_math=False)
+    figure.suptitle(textwrap.shorten(traversal.title, int(11 * width)), y=1 - 0.15 / height, size=10)
     standardised = (traversal.curves() - form.centre) / form.spread
     places = form.axis()
     reach = 1.08 * max(1, np.abs(standardised).max())
@@ -32,7 +33,7 @@ def table_traversal(traversal: Traversal) -> Figure:
         axes = figure.add_axes((left / width, bottom / height, _PLOT_WIDTH / width, _PLOT_HEIGHT / height))
         values = traversal.values[row]
         title = ", ".join(filter(None, [latent.name, latent.weight, shortened(latent.factor or "")]))
-        axes.set_title(title, loc="left", y=1, size=10, parse_math=False)
+        axes.set_title(title, loc="left", y=1, size=10)
         axes.tick_params(labelsize=9)
         axes.spines[["top", "right"]].set_visible(False)
         if places is not None:
@@ -46,9 +47,7 @@ def table_traversal(traversal: Traversal) -> Figure:
             for column in moved
         ]
         if lines:
-            legend = axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
-            for text in legend.get_texts():
-                text.set_parse_math(False)
+            axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
         ticks = values[[0, len(values) // 2, -1]]
         axes.set_xticks(ticks, list(map(latent.text, ticks)))
         axes.set_ylim(-reach, reach)

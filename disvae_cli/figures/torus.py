@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from disvae_cli.figures.labels import shortened
+from disvae_cli.figures.labels import plain_text, shortened
 from disvae_cli.records.factors import Factors
 
 MOST_CIRCLES = 4
 RING, TUBE = 2.0, 0.8
 
 
+@plain_text()
 def torus(angles: np.ndarray, factors: Factors | None) -> Figure:
     """N x D angles. Each circle has a column of plots, coloured by the factor that follows it most closely."""
     circles = angles.shape[1]
@@ -37,7 +38,7 @@ def torus(angles: np.ndarray, factors: Factors | None) -> Figure:
         solid.set(xlim=(-RING - TUBE, RING + TUBE), ylim=(-RING - TUBE, RING + TUBE), zlim=(-TUBE, TUBE))
         solid.set_box_aspect((RING + TUBE, RING + TUBE, TUBE), zoom=1.35)
         solid.set_axis_off()
-        solid.set_title(f"Coloured by {shortened(name)}", size=10, parse_math=False)
+        solid.set_title(f"Coloured by {shortened(name)}", size=10)
 
         flat = figure.add_subplot(cells[1, circle], box_aspect=1)
         ticks = range(-180, 181, 90)
@@ -47,7 +48,7 @@ def torus(angles: np.ndarray, factors: Factors | None) -> Figure:
             flat.set(ylabel=f"z{first + 1}, degrees", ylim=(-180, 180), yticks=ticks)
         else:
             flat.scatter(np.degrees(around), shade, **dots)
-            flat.set_ylabel(shortened(name), parse_math=False)
+            flat.set_ylabel(shortened(name))
     return figure
 
 

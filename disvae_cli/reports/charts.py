@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from disvae_cli.config.scores import score_of
-from disvae_cli.figures.labels import shortened
+from disvae_cli.figures.labels import plain_text, shortened
 from disvae_cli.records.sweep import Setting
 
 NAMED_LATENTS = 10  # as many as there are colours
@@ -44,11 +44,10 @@ def _legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) ->
     """Below the chart, which keeps its size however many entries there are."""
     across = max(1, int(13 * figure.get_figwidth()) // (7 + max(map(len, labels))))
     figure.set_figheight(figure.get_figheight() + 0.21 * math.ceil(len(labels) / across))
-    legend = figure.legend(handles, labels, loc="outside lower center", ncols=across, frameon=False, fontsize=9)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    figure.legend(handles, labels, loc="outside lower center", ncols=across, frameon=False, fontsize=9)
 
 
+@plain_text()
 def training_curve(training: Curve, held_out: Curve | None) -> Figure:
     figure, axes = _over_steps(3.6, 2.3)
     axes.plot(*training, linewidth=1.1, marker="o" if len(training[0]) == 1 else "", label="training")
@@ -63,19 +62,24 @@ def training_curve(training: Curve, held_out: Curve | None) -> Figure:
     return figure
 
 
+@plain_text()
 def kl_per_latent(steps: np.ndarray, kl: np.ndarray, names: dict[int, str]) -> Figure:
     """T x D nats. `names` has the latents to colour, in the order of the legend."""
     figure, axes = _over_steps(6, 3)
     named = list(names)[:NAMED_LATENTS]
     faint = [latent for latent in np.argsort(-kl[-1]) if latent not in named][:MOST_FAINT_LATENTS]
-    others = axes.plot(steps, kl[:, faint], color="0.75", linewidth=0.8)[:1] if faint else []
     lines = [axes.plot(steps, kl[:, latent], color=f"C{k}", linewidth=1.2)[0] for k, latent in enumerate(named)]
-    _legend(figure, [*lines, *others], [*(shortened(names[latent]) for latent in named), *["others"] * len(others)])
+    labels = [shortened(names[latent]) for latent in named]
+    if faint:
+        lines.append(axes.plot(steps, kl[:, faint], color="0.75", linewidth=0.8, zorder=1.9)[0])  # under the others
+        labels.append("others")
+    _legend(figure, lines, labels)
     axes.set_ylim(0, 1.1 * max(0.1, kl[steps >= SETTLING_SHARE * steps[-1]].max()))
     axes.set_ylabel("KL, nats", size=9)
     return figure
 
 
+@plain_text()
 def score_spread(settings: Sequence[Setting], name: str) -> Figure:
     """A row for each setting, a dot for each seed, and a bar at the median."""
     figure, axes = _chart(5.2, 0.5 + 0.32 * len(settings))
@@ -84,12 +88,13 @@ def score_spread(settings: Sequence[Setting], name: str) -> Figure:
             nudges = np.linspace(-0.15, 0.15, len(values) + 2)[1:-1]  # so that equal scores do not hide each other
             axes.plot(values, row + nudges, "o", color=f"C{row % 10}", alpha=0.65, markeredgewidth=0)
             axes.plot([setting.scores[name].median] * 2, [row - 0.3, row + 0.3], color="0.1", linewidth=1.5)
-    axes.set_yticks(range(len(settings)), [shortened(setting.label, 40) for setting in settings], parse_math=False)
+    axes.set_yticks(range(len(settings)), [shortened(setting.label, 40) for setting in settings])
     axes.set_ylim(len(settings) - 0.5, -0.5)
     axes.locator_params("x", nbins=4)
     return figure
 
 
+@plain_text()
 def trade_off(settings: Sequence[Setting], name: str, ringed: Sequence[str]) -> Figure:
     """Each run's reconstruction against one of its scores. `ringed` has the folders of the runs to mark."""
     figure, axes = _chart(5.2, 3.4)
@@ -102,7 +107,10 @@ def trade_off(settings: Sequence[Setting], name: str, ringed: Sequence[str]) -> 
         labels.append(shortened(setting.label, 40))
         for point in points[[run.folder in ringed for run in runs]]:
             rings = axes.plot(*point, "o", markersize=14, markerfacecolor="none", color="0.1")
-    _legend(figure, [*handles, *rings], [*labels, *["the run shown below"] * len(rings)])
+    if rings:
+        handles += rings
+        labels.append("the run shown below")
+    _legend(figure, handles, labels)
     axes.set_xlabel("Reconstruction, nats per item (lower is better)", size=9)
     axes.set_ylabel(score_of(name).title, size=9)
     return figure
