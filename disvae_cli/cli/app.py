@@ -14,6 +14,7 @@ import typer
 
 from disvae_cli import __version__
 from disvae_cli.config.errors import DisvaeError, notes
+from disvae_cli.config.failures import failure_text
 from disvae_cli.config.plugins import load_installed, load_plugin
 from disvae_cli.config.process import tune_process
 
@@ -111,7 +112,7 @@ def run(arguments: list[str]) -> int:
     except Exception as error:
         if os.environ.get("DISVAE_DEBUG"):
             raise
-        _say(f"Error: {type(error).__name__}: {error}\nSet DISVAE_DEBUG=1 to see where this happened.", "red")
+        _say(f"Error: {failure_text(error)}\nSet DISVAE_DEBUG=1 to see where this happened.", "red")
         return 1
     return 0
 
