@@ -68,6 +68,7 @@ SAVED = {
     "aligned": CLEAN.replace(",", "   ").replace("\n", " \n  "),
     "comments": "# made by a tool\n!Sample,a,b,c\n!begin\n" + CLEAN + "!end\n",
     "header in a comment": "# " + CLEAN,
+    "dashes for units": CLEAN.replace("\n", "\n,,-,-\n", 1),
     "totals": CLEAN + "Total,,3.75,32263.25\n",
 }
 

@@ -133,10 +133,16 @@ def _separator(lines: list[str]) -> str:
 
 
 def _data_rows(frame: Any, path: Path, above: int) -> np.ndarray:
-    """Without blank rows, comments, and a last row of totals."""
-    cells, first = frame.notna().sum(axis=1).to_numpy(), frame[0]
-    is_comment = first.astype(str).str.startswith(COMMENTS).to_numpy(bool) if first.dtype.kind == "O" else False
-    rows = np.flatnonzero((cells > 0) & ~(is_comment & (cells == 1) & (frame.shape[1] > 1)))
+    """Without blank rows, comments, a first row of dashes that stand for units, and a last row of totals."""
+    counts, first = frame.notna().sum(axis=1).to_numpy(), frame[0]
+    is_data = counts > 0
+    if first.dtype.kind == "O" and frame.shape[1] > 1:
+        is_comment = first.astype(str).str.startswith(COMMENTS).to_numpy(bool) & (counts == 1)
+        is_data &= ~is_comment
+    rows = np.flatnonzero(is_data)
+    if len(rows) > 1 and frame.shape[1] > 1 and set(frame.iloc[rows[0]].dropna()) == {"-"}:
+        notes.warning(f"{path}, line {above + rows[0] + 1} holds only dashes, and is left out.")
+        rows = rows[1:]
     if len(rows) > 1 and _TOTAL.fullmatch(str(first.iat[rows[-1]]).strip()):
         notes.warning(f"{path}, line {above + rows[-1] + 1} is a row of totals, and is left out.")
         return rows[:-1]
