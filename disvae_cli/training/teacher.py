@@ -1,11 +1,12 @@
 """Labels every item from a few labelled ones, and says how well by an outer cross-validation.
 
-A view is one description of the items, N x F. Ridge regression on the "features" view is the default. Kernel ridge
-regressions on every view are stacked with it where that is clearly better, as judged by leave-one-out errors.
+A view is one description of the items, N x F. Ridge regression on the "features" view is stacked with kernel ridge
+regressions on every view. For a table, ridge stands alone unless the stack's leave-one-out error is clearly lower.
 """
 
 import math
 from collections.abc import Callable, Iterable
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ LINEAR_PENALTIES, KERNEL_PENALTIES, WIDTHS = np.logspace(-8, 1.5, 20), np.logspa
 INTERCEPT = 1e4  # added to a kernel, so that the intercept is all but free of the penalty
 COMPONENTS, INNER_FOLDS = 20, 4
 LATENTS_TRIED, LATENTS_KEPT = 32, 6
-MOST_TO_SELECT = 300  # items from which latents or features are selected
+MOST_TO_SELECT = 300  # items from which latents, features or widths are selected
 FEWEST_FOLDS, FOLDS_TIMES_LABELS = 5, 1000  # so up to 31 labels are left out one at a time, and 100 get 10 folds
 ENOUGH_TESTED = 200  # items after which no more outer folds are needed
 CLEARLY_BETTER, CLEARLY_LEARNT = 1.5, 2.3  # in standard errors
@@ -108,13 +109,15 @@ class Teacher:
         return np.concatenate(folds), np.concatenate(predicted)
 
     def _fit(self, views: Views, values: np.ndarray) -> Stack:
-        """Every choice is made here. Ridge regression is preferred, since an encoder imitates it best."""
+        """Every choice is made here. Ridge regression is preferred, since a table's encoder imitates it best."""
 
         def losses(stack: Stack) -> np.ndarray:
             return self._losses(stack.left_out(), values)
 
         pairs = [_linear_and_stacked(views, *encoding) for encoding in self._encodings(values)]
         linear, stacked = (min(stacks, key=lambda one: losses(one).sum()) for stacks in zip(*pairs, strict=True))
+        if "edges" in views:  # pictures, whose encoder has no linear part
+            return stacked
         gains = losses(linear) - losses(stacked)
         return stacked if gains.mean() > CLEARLY_BETTER * gains.std() / np.sqrt(len(gains)) else linear
 
@@ -194,6 +197,8 @@ def _ridge(view: str, x: np.ndarray, y: np.ndarray) -> Regression:
 def _kernel_ridge(view: str, x: np.ndarray, y: np.ndarray, widths: Iterable[float] = WIDTHS) -> Regression:
     """With the width and penalty of greatest marginal likelihood, which overfits less than leave-one-out."""
     distances = _squared_distances(x, x)
+    if len(x) > MOST_TO_SELECT:  # each width costs N cubed, and matters less with many labels
+        widths = [median_low(widths)]
 
     def gaussian(width: float) -> Kernel:
         scale = width * distances.mean() + TINY
