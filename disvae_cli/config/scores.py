@@ -95,6 +95,7 @@ enter(
         },
     ),
     _metric("mig_sup", "information", f"{_BINNED}, active latents", Score("MIG-sup", MODULARITY), by_default=False),
+    _metric("mcc", "mcc", "Pearson correlation, Hungarian matching", Score("MCC", COMPACTNESS), by_default=False),
     _metric("dcimig", "information", _BINNED, Score("DCIMIG", MODULARITY), by_default=False),
     *(
         _metric(name, "downstream", "gradient boosting, as for DCI", scores, held_out=True, by_default=False)
@@ -156,11 +157,12 @@ MEANINGS = {
     "mig": "a factor's best latent leads",
     "sap": "the same lead, in a linear classifier's accuracy",
     "sap_continuous": "the same lead, in squared correlation",
+    "mcc": "each factor correlates with a latent of its own",
     "dci_completeness": "a factor needs only one latent",
     "infoc": "a factor's information lies in one active latent",
     "dci_disentanglement": "a latent serves only one factor",
     "beta": "pairs show which factor they share",
-    "factor": "fixing a factor stills a latent",
+    "factor": "the least varying latent shows which factor is fixed",
     "modularity": "a latent has information about one factor only",
     "irs": "a latent ignores changes of the other factors",
     "infom": "an active latent's information is about one factor",
@@ -217,10 +219,11 @@ def score_of(name: str) -> Score:
 
 
 def score_text(name: str, value: float) -> str:
-    return format(
-        value,
-        ".4g" if name in COUNTS else "z,.2f" if score_of(name).group == FIT or "reconstruction" in name else "z.3f",
-    )
+    if name in COUNTS:
+        return f"{value:.4g}"
+    if score_of(name).group == FIT or "reconstruction" in name:
+        return f"{value:z,.2f}"
+    return f"{value:z.3f}"
 
 
 def level_text(value: float) -> str:

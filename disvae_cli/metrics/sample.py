@@ -75,6 +75,13 @@ class Sample:
             [[shared_information(label.classes[self.train], z) for z in self.binned] for label in self.labels]
         )
 
+    @cached_property
+    def correlation(self) -> np.ndarray:
+        """K x D: Pearson's, between each factor and each latent. That of a constant latent is 0."""
+        codes = self.codes[self.train]
+        values = np.stack([label.values[self.train] for label in self.labels], 1)
+        return standardised(values, values).T @ standardised(codes, codes) / len(codes)
+
     def each_label(self, work: Callable[[Label, np.random.Generator], T], rng: np.random.Generator) -> list[T]:
         """Do the work for every factor, on threads. The number of threads does not change the result."""
         generators = rng.spawn(len(self.labels))
