@@ -1,9 +1,12 @@
 """The classifier behind DCI: scikit-learn's default GradientBoostingClassifier, with a faster search for splits.
 
-The trees of all classes grow together, so one sparse product gives every histogram of a level. The histograms find
-the best split roughly. Every threshold near it, and near the parent's split, is then tried exactly. Histograms alone,
-or splits weighed by the loss's curvature as in other fast boosters, move DCI by more than 0.02.
+The trees of all classes grow together, so one sparse product gives a level's histograms for a block of latents. They
+find the best split roughly. Every threshold near it, and near the parent's split, is then tried exactly. Histograms
+alone, or splits weighed by the loss's curvature as in other fast boosters, move DCI by more than 0.02.
+So does searching only the latents that did well in earlier rounds.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -11,69 +14,78 @@ from scipy.sparse import csc_array
 ROUNDS, DEPTH, RATE = 100, 3, 0.1
 QUANTILES = 128
 LEAVES = 2**DEPTH
+BLOCK = 12  # latents whose histograms are made together: few enough to stay in the processor's cache
 
 
-def boost(codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Fit the first len(classes) rows of `codes`. Return each latent's importance, and a class for each other row."""
-    labels, target, counts = np.unique(classes, return_inverse=True, return_counts=True)
-    rows, trees = len(target), len(labels)
-    grower = _Grower(codes, rows)
-    truth = (target == np.arange(trees)[:, None]).astype(np.float32)  # C x rows
-    logits = np.repeat(np.log(counts / rows).astype(np.float32)[:, None], len(codes), 1)  # C x N
-    first_leaf = LEAVES * np.arange(trees)[:, None]
-    for _ in range(ROUNDS):
-        # The floor keeps products clear of subnormal numbers, which are slow.
-        chances = np.exp(np.maximum(logits[:, :rows] - logits[:, :rows].max(0), -40))
-        chances /= chances.sum(0)
-        residuals = truth - chances
-        leaves = grower.grow(residuals, rng) + first_leaf
-        fitted = leaves[:, :rows].ravel()
-        slope = np.bincount(fitted, residuals.ravel(), LEAVES * trees)
-        curvature = np.bincount(fitted, (chances * (1 - chances)).ravel(), LEAVES * trees)
-        newton = np.divide(slope, curvature, out=np.zeros_like(slope), where=curvature > 0)
-        logits += (RATE * (trees - 1) / trees * newton).astype(np.float32).take(leaves, mode="clip")
-    return grower.gains / (grower.gains.sum() or 1), labels[logits[:, rows:].argmax(0)]
-
-
-class _Grower:
-    """Grows one regression tree for each row of residuals, and adds up each latent's fall in squared error.
+class Booster:
+    """Sorts and bins N x D codes once, for any number of classifiers. Each is fitted to the first `rows` of them.
 
     A split is a latent and a cut: the number of fitted rows, in that latent's order, that lie to its left.
     """
 
     def __init__(self, codes: np.ndarray, rows: int) -> None:
         self.rows, self.latents = rows, codes.shape[1]
-        self.reach = -(-rows // QUANTILES)
-        order = codes[:rows].T.argsort(1)
-        ordered = np.take_along_axis(codes[:rows].T, order, 1)
+        self.reach = -(-rows // QUANTILES)  # the rows in a bin
+        columns = np.ascontiguousarray(codes.T)
+        order = columns[:, :rows].argsort(1)
+        ordered = np.take_along_axis(columns, order, 1)
         margin = ((0, 0), (self.reach, self.reach))
         self.order = np.pad(order, margin, constant_values=-1)
         self.can_cut_after = np.pad(np.diff(ordered, append=ordered[:, -1:]) > 0, margin)
         ends = np.ceil(np.arange(1, QUANTILES + 1) * rows / QUANTILES).astype(int) - 1
         self.cuts = np.stack([line.searchsorted(line[ends], "right") for line in ordered])  # D x bins
         thresholds = (ordered[:, :-1] + ordered[:, 1:]) / 2
-        places = [line.searchsorted(latent) for line, latent in zip(thresholds, codes.T, strict=True)]
+        places = [line.searchsorted(column) for line, column in zip(thresholds, columns, strict=True)]
         self.places = np.stack(places).astype(np.min_scalar_type(rows))  # D x N: a row is right of cuts up to this
-        bins = np.stack([cuts.searchsorted(at[:rows], "right") for cuts, at in zip(self.cuts, places, strict=True)], 1)
-        cells = (bins * self.latents + np.arange(self.latents)).astype(np.int32).ravel()
-        starts = np.arange(0, cells.size + 1, self.latents, dtype=np.int32)
-        self.one_hot = csc_array((np.ones(cells.size, np.float32), cells, starts), (QUANTILES * self.latents, rows))
-        self.root_counts = self._sums_up_to(np.ones((1, rows), np.float32))
-        self.gains = np.zeros(self.latents)
+        bins = [cuts.searchsorted(at[:rows], "right") for cuts, at in zip(self.cuts, places, strict=True)]
+        self.one_hots = [_one_hot(np.stack(bins[start : start + BLOCK], 1)) for start in range(0, len(bins), BLOCK)]
+        self.root_counts = list(self._sums_up_to(np.ones((1, rows), np.float32)))
 
-    def _sums_up_to(self, weights: np.ndarray) -> np.ndarray:
-        """M x rows weights to M x D x bins sums, over the rows in that bin or a lower one."""
-        histograms = (self.one_hot @ weights.T).reshape(QUANTILES, self.latents, -1)
-        return np.cumsum(histograms.T, -1, out=np.empty(histograms.T.shape, np.float32))
+    def fit(self, classes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """From the fitted rows' classes, each latent's importance and a class for each other row."""
+        labels, target, counts = np.unique(classes, return_inverse=True, return_counts=True)
+        rows, trees = self.rows, len(labels)
+        truth = (target == np.arange(trees)[:, None]).astype(np.float32)  # C x rows
+        logits = np.repeat(np.log(counts / rows).astype(np.float32)[:, None], self.places.shape[1], 1)  # C x N
+        first_leaf = LEAVES * np.arange(trees)[:, None]
+        importance = np.zeros(self.latents)
+        for _ in range(ROUNDS):
+            # The floor keeps products clear of subnormal numbers, which are slow.
+            chances = np.exp(np.maximum(logits[:, :rows] - logits[:, :rows].max(0), -40))
+            chances /= chances.sum(0)
+            residuals = truth - chances
+            leaves = self._grow(residuals, importance, rng) + first_leaf
+            fitted = leaves[:, :rows].ravel()
+            slope = np.bincount(fitted, residuals.ravel(), LEAVES * trees)
+            curvature = np.bincount(fitted, (chances * (1 - chances)).ravel(), LEAVES * trees)
+            newton = np.divide(slope, curvature, out=np.zeros_like(slope), where=curvature > 0)
+            logits += (RATE * (trees - 1) / trees * newton).astype(np.float32).take(leaves, mode="clip")
+        return importance / (importance.sum() or 1), labels[logits[:, rows:].argmax(0)]
 
-    def grow(self, residuals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The leaf that each row, fitted or not, reaches in each tree: C x N."""
-        sums = self._sums_up_to(residuals)[None]
-        left = np.stack([sums, np.broadcast_to(self.root_counts, sums.shape)])  # sum and count x nodes x C x D x bins
+    def _sums_up_to(self, weights: np.ndarray) -> Iterator[np.ndarray]:
+        """M x rows weights to each block's M x latents x bins sums, over the rows in that bin or a lower one."""
+        by_row = np.ascontiguousarray(weights.T)
+        for one_hot in self.one_hots:
+            histograms = (one_hot @ by_row).reshape(QUANTILES, -1, len(weights)).T
+            yield np.cumsum(histograms, -1, out=np.empty(histograms.shape, np.float32))
+
+    def _grow(self, residuals: np.ndarray, importance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Grow a tree for each row of residuals, and add each latent's fall in squared error to `importance`.
+
+        Returns the leaf that each row, fitted or not, reaches in each tree: C x N.
+        """
+        # For each block, what lies left of each bin's end: sum and count x nodes x C x latents x bins.
+        blocks = [
+            np.stack(np.broadcast_arrays(sums[None], counts))
+            for sums, counts in zip(self._sums_up_to(residuals), self.root_counts, strict=True)
+        ]
         node = np.zeros((len(residuals), self.places.shape[1]), np.uint8)
         parents = None
         for level in range(DEPTH):
-            latent, cut = self._best_splits(left, parents, node, residuals, rng)
+            totals = blocks[0][..., 0, -1]
+            latent, left = _roughly_best(blocks, totals, rng)
+            latent, cut, gain = self._best_splits(latent, left, totals, parents, node, residuals)
+            importance += np.bincount(latent.ravel(), gain.ravel(), self.latents)
             goes_right = node == np.arange(2**level, dtype=np.uint8)[:, None, None]
             goes_right &= self.places[latent] >= cut[..., None].astype(self.places.dtype)
             node += goes_right.any(0).view(np.uint8) * np.uint8(2**level)
@@ -81,27 +93,25 @@ class _Grower:
                 weights = np.empty((2, *latent.shape, self.rows), np.float32)
                 weights[1] = goes_right[..., : self.rows]
                 np.multiply(weights[1], residuals, out=weights[0])
-                right = self._sums_up_to(weights.reshape(-1, self.rows)).reshape(left.shape)
-                left = np.concatenate([left - right, right], 1)  # all left children, then all right ones
+                for at, sums in enumerate(self._sums_up_to(weights.reshape(-1, self.rows))):
+                    right = sums.reshape(blocks[at].shape)
+                    blocks[at] = np.concatenate([blocks[at] - right, right], 1)  # left children, then right ones
                 parents = np.tile([latent, cut], (1, 2, 1))
         return node
 
     def _best_splits(
         self,
+        latent: np.ndarray,
         left: np.ndarray,
+        totals: np.ndarray,
         parents: np.ndarray | None,
         node: np.ndarray,
         residuals: np.ndarray,
-        rng: np.random.Generator,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The latent and the cut for each node of each tree."""
-        totals = left[..., 0, -1]
-        rough = _gains(left, totals[..., None, None])
-        # As in the reference, chance decides between equal latents, so that copies share their importance.
-        latent = (rough.max(-1) * rng.uniform(1, 1 + 1e-5, rough.shape[:-1])).argmax(-1)
-        nodes, trees = np.indices(latent.shape, sparse=True)
-        edge = rough[nodes, trees, latent].argmax(-1)
-        starts = [(latent, self.cuts[latent, edge], left[:, nodes, trees, latent, edge])]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The latent, the cut and the gain for each node of each tree, from its roughly best latent's running sums."""
+        edge = _gains(left, totals[..., None]).argmax(-1)
+        nodes, trees = np.arange(latent.shape[0])[:, None], np.arange(latent.shape[1])[None]
+        starts = [(latent, self.cuts[latent, edge], left[:, nodes, trees, edge])]
         if parents is not None:
             starts.append((parents[0], parents[1], totals * (nodes < len(nodes) // 2)))
         # nodes x C x 1 or 2 places to search round, with the node's sum and count to the left of each
@@ -117,8 +127,29 @@ class _Grower:
         best = np.take_along_axis(window.reshape(exact.shape), exact.argmax(-1)[..., None], -1)[..., 0]
         latent, place = np.divmod(best, self.order.shape[1])
         gain = exact.max(-1)
-        self.gains += np.bincount(latent.ravel(), gain.ravel(), self.latents)
-        return latent, np.where(gain > 0, place - self.reach + 1, self.rows)
+        return latent, np.where(gain > 0, place - self.reach + 1, self.rows), gain
+
+
+def _roughly_best(
+    blocks: list[np.ndarray], totals: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each node of each tree, the latent with the best split at a bin's end, and its part of the blocks."""
+    rough = np.concatenate([_gains(block, totals[..., None, None]).max(-1) for block in blocks], -1)
+    # As in the reference, chance decides between equal latents, so that copies share their importance.
+    latent = (rough * rng.uniform(1, 1 + 1e-5, rough.shape)).argmax(-1)
+    left = np.empty((*totals.shape, QUANTILES), np.float32)
+    for at in np.unique(latent // BLOCK):
+        nodes, trees = np.nonzero(latent // BLOCK == at)
+        left[:, nodes, trees] = blocks[at][:, nodes, trees, latent[nodes, trees] % BLOCK]
+    return latent, left
+
+
+def _one_hot(bins: np.ndarray) -> csc_array:
+    """Rows x latents bin numbers, as a matrix with a column for each row and a 1 for each of its bins."""
+    rows, latents = bins.shape
+    cells = (bins * latents + np.arange(latents)).astype(np.int32).ravel()
+    starts = np.arange(0, cells.size + 1, latents, dtype=np.int32)
+    return csc_array((np.ones(cells.size, np.float32), cells, starts), (QUANTILES * latents, rows))
 
 
 def _gains(left: np.ndarray, totals: np.ndarray) -> np.ndarray:

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from disvae_cli.metrics.boosting import boost
+from disvae_cli.metrics.boosting import Booster
 from disvae_cli.metrics.result import Result, ratio
 from disvae_cli.metrics.sample import Label, Sample, entropy
 
 
 def dci(sample: Sample, rng: np.random.Generator) -> Result:
+    booster = Booster(sample.codes, sample.train_rows)
+
     def fit(label: Label, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-        importance, predicted = boost(sample.codes, label.classes[sample.train], rng)
+        importance, predicted = booster.fit(label.classes[sample.train], rng)
         return importance, float(np.mean(predicted == label.classes[sample.test]))
 
     importance, accuracy = map(np.array, zip(*sample.each_label(fit, rng), strict=True))

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import numpy as np
 
-from disvae_cli.metrics.boosting import boost
+from disvae_cli.metrics.boosting import Booster
 from disvae_cli.metrics.result import Result, Undefined, averaged, need_two, ratio
 from disvae_cli.metrics.sample import Sample
 
@@ -13,8 +13,8 @@ FEW_ROWS = 100
 
 def _predictions(sample: Sample, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Of each factor on the test rows, from the first `count` training rows."""
-    codes = np.concatenate([sample.codes[:count], sample.codes[sample.test]])
-    return sample.each_label(lambda label, rng: boost(codes, label.classes[:count], rng)[1], rng)
+    booster = Booster(np.concatenate([sample.codes[:count], sample.codes[sample.test]]), count)
+    return sample.each_label(lambda label, rng: booster.fit(label.classes[:count], rng)[1], rng)
 
 
 def _accuracies(sample: Sample, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -38,19 +38,12 @@ def unfairness(sample: Sample, rng: np.random.Generator) -> Result:
     independent.
     """
     need_two(len(sample.labels), "factors")
-    predictions, groups = (
-        _predictions(sample, sample.train_rows, rng),
-        [one.classes[sample.test] for one in sample.labels],
-    )
+    predictions = _predictions(sample, sample.train_rows, rng)
+    groups = [one.classes[sample.test] for one in sample.labels]
     pairs = [(predictions[i], groups[j]) for i, j in permutations(range(len(groups)), 2)]
-    return Result(
-        {
-            "unfairness": float(np.mean([_distance(predicted, group) for predicted, group in pairs])),
-            "unfairness_floor": float(
-                np.mean([_distance(predicted, rng.permutation(group)) for predicted, group in pairs])
-            ),
-        }
-    )
+    distances = [_distance(predicted, group) for predicted, group in pairs]
+    by_chance = [_distance(predicted, rng.permutation(group)) for predicted, group in pairs]
+    return Result({"unfairness": float(np.mean(distances)), "unfairness_floor": float(np.mean(by_chance))})
 
 
 def _distance(predicted: np.ndarray, groups: np.ndarray) -> float:

@@ -26,7 +26,10 @@ def infomec(sample: Sample, rng: np.random.Generator) -> Result:
         spread = np.subtract(*np.percentile(codes, [75, 25], axis=0))
         active = spread > spread.max() / 10
         untied = standardised(codes, codes) + 1e-10 * rng.standard_normal(codes.shape)
-        information = np.array([[neighbour_information(latent, y) for latent in untied.T] for y in classes])
+        information = np.empty((len(classes), codes.shape[1]))
+        for d, latent in enumerate(np.ascontiguousarray(untied.T)):
+            order = latent.argsort()
+            information[:, d] = [neighbour_information(latent[order], y[order]) for y in classes]
         features = sample.features[sample.train]
 
     def explained(label: Label, rng: np.random.Generator) -> float:
@@ -50,20 +53,20 @@ def infomec(sample: Sample, rng: np.random.Generator) -> Result:
 
 
 def neighbour_information(x: np.ndarray, classes: np.ndarray) -> float:
-    """Ross's estimate, as in scikit-learn's mutual_info_classif. On a line, sorting replaces the tree searches."""
+    """Ross's estimate, as in scikit-learn's mutual_info_classif, for a sorted x, which needs no tree searches."""
     counts = np.bincount(classes)
     kept = counts[classes] > 1
     if not kept.any():
         return 0.0
-    order = x[kept].argsort()
-    x, classes = x[kept][order], classes[kept][order]
+    x, classes = x[kept], classes[kept]
     total = 0.0
     for label in np.flatnonzero(counts > 1):
         members = x[classes == label]
         k = min(NEIGHBOURS, len(members) - 1)
         # The k nearest are a run of k + 1 consecutive members; find the narrowest run round each.
-        around = np.abs(sliding_window_view(np.pad(members, k, constant_values=np.inf), len(members)) - members)
-        radius = np.maximum(around[: k + 1], around[k:]).min(0) - 1e-14
+        beyond = np.full(k, np.inf)
+        around = sliding_window_view(np.concatenate([-beyond, members, beyond]), len(members))
+        radius = np.maximum(members - around[: k + 1], around[k:] - members).min(0) - 1e-14
         closer = np.searchsorted(x, members + radius, "right") - np.searchsorted(x, members - radius)
         total += len(members) * (digamma(k) - digamma(len(members))) - digamma(np.maximum(closer, 1)).sum()
     return max(0.0, float(digamma(len(x)) + total / len(x)))

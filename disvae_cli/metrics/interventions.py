@@ -18,6 +18,7 @@ TRAIN_BATCHES, TEST_BATCHES = 10_000, 20_000  # four times the references' test 
 LEAST_DEVIATION = 0.05
 IRS_PERCENTILE = 99
 _DRAWS_PER_SHUFFLE = 250
+_LATENTS_AT_ONCE = 2000  # batches times latents: their codes stay in the processor's cache
 
 
 class _Groups:
@@ -64,6 +65,12 @@ def _examples(
     return sets
 
 
+def _in_pieces(batches: np.ndarray, latents: int) -> list[np.ndarray]:
+    """BATCH x count row numbers, a few batches at a time."""
+    size = max(1, _LATENTS_AT_ONCE // latents)
+    return [batches[:, start : start + size] for start in range(0, batches.shape[1], size)]
+
+
 def _is_whole_grid(sample: Sample) -> bool:
     sizes = [label.class_count for label in sample.labels]
     if math.prod(sizes) != len(sample.codes):
@@ -84,9 +91,12 @@ def beta(sample: Sample, rng: np.random.Generator) -> Result:
     points = sample.points.astype(np.float32)
 
     def mean_differences(groups: _Groups, count: int) -> np.ndarray:
-        first, second = groups.companions(count * BATCH, 2, rng).T
-        distances = np.sqrt(np.square(points.take(first, 0) - points.take(second, 0)).sum(-1))
-        return distances.reshape(BATCH, count, -1).mean(0, np.float64)
+        pairs = groups.companions(count * BATCH, 2, rng).reshape(BATCH, count, 2)
+        means = []
+        for piece in _in_pieces(pairs, points.shape[1]):
+            offsets = points.take(piece[..., 0], 0) - points.take(piece[..., 1], 0)
+            means.append(np.sqrt(np.square(offsets).sum(-1)).mean(0, np.float64))
+        return np.concatenate(means)
 
     training, (features, fixed) = _examples(sample, mean_differences, rng)
     with small_fits():
@@ -102,7 +112,8 @@ def factor(sample: Sample, rng: np.random.Generator) -> Result:
     scaled = ((sample.points - sample.points.mean(0))[:, kept] / deviation[kept, None]).astype(np.float32, order="C")
 
     def stillest_latents(groups: _Groups, count: int) -> np.ndarray:
-        return scaled.take(groups.companions(count, BATCH, rng).T, 0).var(0).sum(-1).argmin(1)
+        pieces = _in_pieces(groups.companions(count, BATCH, rng).T, scaled.shape[1])
+        return np.concatenate([scaled.take(piece, 0).var(0).sum(-1).argmin(1) for piece in pieces])
 
     training, (latents, fixed) = _examples(sample, stillest_latents, rng)
     votes = np.zeros((kept.sum(), len(sample.labels)), int)

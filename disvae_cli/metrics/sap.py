@@ -3,27 +3,26 @@
 import numpy as np
 
 from disvae_cli.metrics.result import Result, averaged, need_two, top_gap
-from disvae_cli.metrics.sample import Sample, standardised
+from disvae_cli.metrics.sample import Sample
 
 SVM_C = 0.01
 
 
 def sap_continuous(sample: Sample, rng: np.random.Generator) -> Result:
-    codes = sample.codes[sample.train]
-    values = np.stack([label.values[sample.train] for label in sample.labels], 1)
-    correlation = standardised(values, values).T @ standardised(codes, codes) / len(codes)
-    explained = correlation**2 * (codes.var(0, ddof=1) > 1e-12)
+    explained = sample.correlation**2 * (sample.codes[sample.train].var(0, ddof=1) > 1e-12)
     return averaged("sap_continuous", top_gap(explained), sap_r_squared=explained)
 
 
 def sap(sample: Sample, rng: np.random.Generator) -> Result:
     need_two(sample.codes.shape[1], "latents")
     accuracy = np.empty((len(sample.labels), sample.codes.shape[1]))
-    for d, latent in enumerate(sample.codes.T):
+    # For each label, the classes of the training rows, and each row's place among them.
+    targets = [np.unique(label.classes[sample.train], return_inverse=True) for label in sample.labels]
+    for d, latent in enumerate(np.ascontiguousarray(sample.codes.T)):
         order = latent[sample.train].argsort()
         for k, label in enumerate(sample.labels):
-            known, target = np.unique(label.classes[order], return_inverse=True)
-            lines = fit_svm(latent[order], target)
+            known, target = targets[k]
+            lines = fit_svm(latent[order], target[order])
             predicted = known[(latent[sample.test, None] * lines[:, 0] + lines[:, 1]).argmax(1)]
             accuracy[k, d] = np.mean(predicted == label.classes[sample.test])
     return averaged("sap", top_gap(accuracy), sap_accuracy=accuracy)
@@ -43,7 +42,9 @@ def fit_svm(x: np.ndarray, target: np.ndarray) -> np.ndarray:
     by_class = np.argsort(target.astype(np.int16), kind="stable")
     keys = target[by_class] * rows + by_class
     powers = np.stack([x * x, x, np.ones(rows)])
-    overall, within = (np.pad(terms.cumsum(1), ((0, 0), (1, 0))) for terms in (powers, powers[:, by_class]))
+    overall, within = np.zeros((2, 3, rows + 1))  # running sums, in the order of x and class by class
+    np.cumsum(powers, 1, out=overall[:, 1:])
+    np.cumsum(powers.take(by_class, 1), 1, out=within[:, 1:])
 
     def inside_margin(lines: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
         """Sums over the points with side * (slope x + intercept) < 1: all of them, and each class's own."""
