@@ -72,7 +72,7 @@ def draw(label: str, count: int, seed: int, options: dict[str, Any], scratch: Pa
     dataset, label_scale = run.dataset(), run.latents[0].scale
     column, is_class = dataset.factors.names.index(label), bool(label_scale.classes)
     truth = dataset.factors.values[:, column] if is_class else dataset.factors.numbers(column)
-    x, unseen = scale(dataset.items[np.arange(len(dataset))].astype(np.float64)), run.unseen_labels(dataset)
+    x, unseen = scale(dataset.items[np.arange(len(dataset))].astype(np.float64)), ~encode(run).label_seen
     predictions = {"Guided": label_scale.values(encode(run).encoded.mean[unseen, 0])}  # the column predicted_NAME
     predictions |= baselines(x[~unseen], truth[~unseen], x[unseen], is_class)
     measures = {"accuracy": accuracy_score} if is_class else {"r²": r2_score, "RMSE": root_mean_squared_error}

@@ -117,9 +117,9 @@ def measure(run: Any, given: argparse.Namespace) -> dict[str, float]:
     best = evaluation.matrices["sap_r_squared"].max(1)
     found |= {f"{name}_best_r2": r2 for name, r2 in zip(evaluation.factor_names, best, strict=True)}
     config, dataset = run.config, run.dataset()
-    rows = run.held_out(dataset) if config.holdout else np.flatnonzero(run.unseen_labels(dataset))
+    rows = np.flatnonzero(~encode(run).label_seen) if config.guide else run.arrays["seen"]["held_out"]
     rows = rows[random_rows(len(rows), ITEMS, seed=0)]
-    codes = encode(run).encoded.mean[rows] if config.told else None
+    codes = encode(run).encoded.mean[rows] if config.supervision else None
     if not run.preprocessing.is_table and not config.covariates:
         found |= fit(run, dataset.items[rows[:500]])
     found |= guided(run, dataset, rows, codes) if config.guide else {}

@@ -9,7 +9,8 @@ import torch
 from benchmarks.plain import LATENTS, LR, PlainVAE, as_floats, plain_step
 from benchmarks.timing import heading, row
 from disvae_cli import evaluate
-from disvae_cli.config import recipes
+from disvae_cli.config.recipes.choice import resolve
+from disvae_cli.config.recipes.recipe import DataFacts
 from disvae_cli.config.training import Config
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.load import load_dataset
@@ -23,17 +24,17 @@ class Race:
     def __init__(self, steps: int, precision: str, seed: int = 0) -> None:
         given = Config.from_dict({"recipe": "paper", "arch": "burgess", "lr": LR, "steps": steps, "seed": seed})
         self.dataset: Dataset = load_dataset(given)
-        config = recipes.resolve(given, len(self.dataset), self.dataset.preprocessing.shape, 0)
+        config = resolve(given, DataFacts("pictures", len(self.dataset), self.dataset.preprocessing.shape))
         runtime, rows = choose_runtime("cpu", precision), np.arange(len(self.dataset))
         torch.manual_seed(seed)
         self.tuned = Trainer(config, self.dataset, rows, rows[:0], runtime)
         self.plain = PlainVAE().copy_from(self.tuned.model)
-        self._feed = Feed(config, self.dataset, make_sampler(config, self.dataset, rows), runtime)
+        self._feed, self._sampler = Feed(config, self.dataset, runtime), make_sampler(config, self.dataset, rows)
 
     def plain_losses(self) -> Iterator[float]:
         optimiser = torch.optim.Adam(self.plain.parameters(), LR)
         for step in range(self.tuned.config.steps):
-            yield plain_step(self.plain, optimiser, as_floats(self._feed.begin(step).x)).item()
+            yield plain_step(self.plain, optimiser, as_floats(self._feed.begin(step, self._sampler).x)).item()
 
     def curves(self) -> tuple[np.ndarray, np.ndarray]:
         """Train both, and return their losses over time."""

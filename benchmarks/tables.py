@@ -42,7 +42,7 @@ def mig(codes: np.ndarray, run: Any) -> float:
 
 def own_values(run: Any) -> np.ndarray:
     dataset = run.dataset()
-    return dataset.preprocessing.in_own_units(dataset.items[np.arange(len(dataset))])
+    return dataset.preprocessing.from_stored(dataset.items[np.arange(len(dataset))])
 
 
 def scores_of(table: str, seed: int, holdout: float) -> dict[str, float]:

@@ -33,12 +33,12 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_plugin_outlives_its_test():
     from disvae_cli.config import plugins
-    from disvae_cli.config.catalog import Method, Metric, Network, Term
+    from disvae_cli.config.catalog import Method, Metric, Network, Space, Term
 
     yield
     plugins._files.clear()
     plugins._in_memory.clear()
-    for catalog in (kind.catalog for kind in (Method, Metric, Network, Term)):
+    for catalog in (kind.catalog for kind in (Method, Metric, Network, Space, Term)):
         for name in [name for name, entry in catalog.items() if not entry.is_built_in]:
             del catalog[name]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from disvae_cli import train
-from disvae_cli.runs.status import Interrupted
+from disvae_cli.runs.run import Interrupted
 
 DISVAE = [sys.executable, "-m", "disvae_cli"]
 
@@ -27,7 +27,7 @@ def interrupted(folder, monkeypatch, at_step, **options):
         if status.step == at_step:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr("disvae_cli.runs.session.STATUS_SECONDS", -1)
+    monkeypatch.setattr("disvae_cli.runs.sessions.session.STATUS_SECONDS", -1)
     with pytest.raises(Interrupted) as stop:
         train(out=folder, progress=press, **options)
     return stop.value.run
@@ -65,3 +65,10 @@ def grid_of(dataset):
     values = dataset.factors.values
     sizes = tuple((values.max(0) + 1).tolist())
     return sizes if np.array_equal(np.ravel_multi_index(values.T, sizes), np.arange(len(values))) else None
+
+
+def flat_table(rows, columns=10, seed=0):
+    """Two causes, mixed linearly, with a little noise."""
+    rng = np.random.default_rng(seed)
+    mixing = np.random.default_rng(0).normal(size=(2, columns))
+    return rng.uniform(-1.7, 1.7, (rows, 2)) @ mixing + rng.normal(0, 0.1, (rows, columns))

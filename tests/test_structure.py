@@ -89,7 +89,7 @@ def test_idle_threads_soon_give_up_their_core_unless_told_otherwise(own, spins, 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_methods_options_are_its_constructors(method):
-    entry, elsewhere = METHODS[method], {"pairs", "changes", "labelled", "levels"}
+    entry, elsewhere = METHODS[method], {"pairs", "changes", "labelled", "levels", "condition"}
     keywords = inspect.signature(resolve_name(entry.build)).parameters
     assert keywords.keys() - {"spec"} == {*entry.options, *entry.fixed} - elsewhere
 

@@ -58,9 +58,14 @@ def _aligned(codes: Encoded, output: Path | None) -> Alignment:
         )
     sample = np.random.default_rng(0).permutation(codes.mean)[:MOST_CODES]
     rotation = aligning_rotation(sample * codes.turnable(), SWEEPS)
+    return Alignment(rotation, replace(_turned(codes, rotation), latents=_renamed(codes, rotation)), output)
+
+
+def _turned(codes: Encoded, rotation: np.ndarray) -> Encoded:
+    """As `training.axes.rotate` turns the model."""
     turn = rotation.T.astype(np.float32)
-    logvar = None if codes.logvar is None else codes.logvar @ turn**2  # as in Model.rotate
-    return Alignment(rotation, Encoded(codes.mean @ turn, logvar, _renamed(codes, rotation)), output)
+    logvar, kl = (None if part is None else part @ turn**2 for part in (codes.logvar, codes.item_kl))
+    return Encoded(codes.mean @ turn, logvar, codes.latents, kl)
 
 
 def _renamed(codes: Encoded, rotation: np.ndarray) -> tuple[Latent, ...]:
@@ -85,14 +90,16 @@ def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
 
     from disvae_cli.runs.inference import Inference
     from disvae_cli.runs.weights import as_arrays
+    from disvae_cli.training.axes import rotate
 
     inference = Inference(run, "cpu", "fp32")
     result = _aligned(run.sample, folder)
-    size = inference.model.latent.size  # without the pose, which stays
-    inference.model.rotate(inference.runtime.tensor(result.rotation[:size, :size].astype(np.float32)))
-    assert result.encoded.logvar is not None
-    sample = run.arrays["sample"] | {"mean": result.encoded.mean, "logvar": result.encoded.logvar}
-    arrays = run.arrays | {"model": as_arrays(inference.model.state_dict()), "sample": sample, "holdout": {}}
+    size = inference.model.latent.rotatable  # a pose or a class stays
+    rotate(inference.model, inference.runtime.tensor(result.rotation[:size, :size].astype(np.float32)))
+    arrays = run.arrays | {"model": as_arrays(inference.model.state_dict()), "holdout": {}}
+    for group, codes in (("sample", run.sample), ("held_out_sample", run.held_out_codes)):
+        if codes is not None:
+            arrays[group] = arrays[group] | _turned(codes, result.rotation).arrays()
     facts = replace(run.facts, terms={}, weights_id="", aligned_afterwards=True)
     aligned = replace(run, arrays=arrays, facts=facts, latents=result.encoded.latents)
     with run_folder.locked(folder):

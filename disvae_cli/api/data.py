@@ -12,6 +12,7 @@ from disvae_cli.config.option import parse_all
 from disvae_cli.data.benchmarks.downloads import DOWNLOADS, download, downloaded
 from disvae_cli.data.drawn.built_in import BUILT_IN
 from disvae_cli.data.load import is_built_in, load_dataset
+from disvae_cli.records.forms.pictures import PictureForm
 from disvae_cli.runs.outputs import Inputs
 
 
@@ -74,7 +75,7 @@ def export_data(
         raise DisvaeError(f"An export is an HDF5 file, so {out} must end in .h5 or .hdf5.")
     Inputs(vars(chosen)).file(out, force)
     dataset = load_dataset(chosen, progress=progress)
-    if dataset.preprocessing.is_table:
+    if not isinstance(dataset.preprocessing, PictureForm):
         raise DisvaeError(f"{data} is a table, and only images are exported. --data reads it as it is.")
     if limit is None or limit >= len(dataset):
         rows = np.arange(len(dataset))

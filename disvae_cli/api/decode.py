@@ -10,23 +10,25 @@ from typing import Any
 
 import numpy as np
 
+from disvae_cli.api.views import view_of
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS, DataOptions
 from disvae_cli.config.errors import DisvaeError, Progress
 from disvae_cli.config.inspecting import DECODE_OPTIONS
 from disvae_cli.config.option import flag, parse_all
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.rows import random_rows
-from disvae_cli.data.tables.given import given_rows
 from disvae_cli.data.tables.sources import TEXT_SUFFIXES
-from disvae_cli.figures.pictures import beside, contact_sheet, picture
+from disvae_cli.figures.pictures import beside, picture
 from disvae_cli.records.codes import Encoded, Latents
 from disvae_cli.records.decoded import Decoded
+from disvae_cli.records.forms.table import TableForm
 from disvae_cli.runs.edits import Edits
 from disvae_cli.runs.examples import POOL, Examples, find_rows, take_examples
-from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs, identity
-from disvae_cli.runs.run import Run, is_run, open_run
-from disvae_cli.store.decoded import write_decoded, write_filled
-from disvae_cli.store.images import write_folder, write_png
+from disvae_cli.runs.job import Job
+from disvae_cli.runs.outputs import HDF5_SUFFIXES, identity
+from disvae_cli.runs.run import Run, is_run
+from disvae_cli.store.decoded import write_filled
+from disvae_cli.store.images import write_folder
 from disvae_cli.store.latents_input import checked_codes, read_latents
 from disvae_cli.store.latents_output import weights_of
 
@@ -50,9 +52,9 @@ def decode(
 
     `options` are those of `disvae decode`: with `reconstruct=True`, items of the data are encoded and decoded.
     """
-    job = _Decoding(open_run(run), latents, output, force, progress, **options)
-    decoded = job.decode(slice(None))
-    job.write([decoded])
+    decoding = _Decoding(run, latents, output, force, progress, **options)
+    decoded = decoding.decode(slice(None))
+    decoding.write([decoded])
     return decoded
 
 
@@ -66,9 +68,9 @@ def decode_to_file(
     **options: Any,
 ) -> int:
     """Like `decode`, but holds only one block of the result at a time. Returns how many codes were decoded."""
-    job = _Decoding(open_run(run), latents, output, force, progress, **options)
-    job.write(job.blocks())
-    return len(job.ids)
+    decoding = _Decoding(run, latents, output, force, progress, **options)
+    decoding.write(decoding.blocks())
+    return len(decoding.ids)
 
 
 def is_latents_file(path: Path) -> bool:
@@ -83,37 +85,35 @@ class _Decoding:
 
     def __init__(
         self,
-        run: Run,
+        run: str | Path | Run | None,
         latents: Any,
         output: str | Path | None,
         force: bool,
         progress: Progress,
         reconstruct: bool = False,
         fill: bool = False,
-        device: str | None = None,
-        precision: str | None = None,
-        **data_options: Any,
+        **options: Any,
     ) -> None:
-        chosen = parse_all(DECODE_OPTIONS, {name: data_options.pop(name, None) for name in DECODE_OPTIONS})
+        latents_file = latents if isinstance(latents, str | Path) else None
+        self.job = job = Job(run, DECODE_OPTIONS, options, force, progress, also_reads=latents_file)
+        self.run, self.fill, chosen = job.run, fill, job.options
         count, seed, items = chosen.get("count"), chosen.get("seed", 0), chosen.get("items", ())
-        self.run, self.progress, self.fill = run, progress, fill
-        self.edits = Edits(run, chosen.get("set", ()))
+        self.edits = Edits(job.run, chosen.get("set", ()))
         self.dataset: Dataset | None = None
         self.across: int | None = None  # pictures in a row of the sheet
-        latents_file = latents if isinstance(latents, str | Path) else None
-        self._choose_output(output, force, Inputs(run, data_options, latents_file))
-        if fill and (count or chosen.get("between") or not self.form.is_table):
+        self._choose_output(output)
+        if fill and (count or chosen.get("between") or not isinstance(self.form, TableForm)):
             raise DisvaeError("--fill writes a table whole: it is not for images, and takes no --count or --between.")
         from_data = reconstruct or fill or bool(items)
-        _check_source(from_data, latents, data_options)
+        _check_source(from_data, latents, job.data_options)
 
         # The ids come first, so that a wrong call is refused before torch is imported.
         if from_data:
-            self.dataset = run.dataset(progress, **data_options)
+            self.dataset = job.dataset
             self.rows = find_rows(self.dataset, items) if items else self._some_rows(len(self.dataset), count, seed)
             self.ids = self.dataset.ids(self.rows)
         elif latents is not None:
-            codes, ids = _given_codes(run, latents, data_options)
+            codes, ids = _given_codes(job.run, latents, job.data_options)
             self.codes, self.ids = codes[:count], list(ids[:count])
         else:
             total = count or PRIOR_SAMPLES
@@ -121,18 +121,15 @@ class _Decoding:
             self.ids = [f"sample-{number:0{digits}}" for number in range(total)]
         self._check_room()
 
-        from disvae_cli.runs.inference import Inference
-
-        self.inference = Inference(run, device, precision)
         if self.dataset is not None:
-            self.codes = self.inference.encode(self.dataset.items, self.rows, progress).mean
+            self.codes = job.encode(self.rows, progress).mean
         elif latents is None:
-            self.codes = self.inference.sample_prior(len(self.ids), seed)
+            self.codes = job.inference.sample_prior(len(self.ids), seed)
         self.codes = self.edits.applied(self.codes)
         if steps := chosen.get("between"):
             self._go_between(steps)
 
-    def _choose_output(self, output: str | Path | None, force: bool, inputs: Inputs) -> None:
+    def _choose_output(self, output: str | Path | None) -> None:
         """Sets the path, its suffix (none for a folder), and the form of the items that are written."""
         self.form, self.suffix = self.run.preprocessing, ""
         self.path = None if output is None else Path(output)
@@ -140,18 +137,20 @@ class _Decoding:
             return
         text_suffixes = TEXT_SUFFIXES if self.fill else (".csv",)
         if self.path.suffix.lower() not in (*text_suffixes, *HDF5_SUFFIXES):
-            self.form = self.form.shown  # features cannot be drawn, so the nearest real picture stands for each code
-        is_folder = not self.path.suffix or self.path.is_dir() or str(output).endswith("/")
-        if is_folder and not self.form.is_table:
-            inputs.picture_folder(self.path, force)
+            self.form = (
+                self.form.displayed
+            )  # features cannot be drawn, so the nearest real picture stands for each code
+        view, is_folder = view_of(self.form), not self.path.suffix or self.path.is_dir() or str(output).endswith("/")
+        if is_folder and view.fills_folders:
+            self.job.inputs.picture_folder(self.path, self.job.force)
         else:
-            suffixes = text_suffixes if self.form.is_table else (".png",)
-            inputs.file(self.path, force, (*suffixes, *HDF5_SUFFIXES))
+            suffixes = text_suffixes if self.fill else (view.decoded_suffix,)
+            self.job.output(self.path, (*suffixes, *HDF5_SUFFIXES))
             self.suffix = self.path.suffix.lower()
 
     def _some_rows(self, total: int, count: int | None, seed: int) -> np.ndarray:
         """A table that is filled, or corrected for a covariate, is wanted whole."""
-        is_corrected = self.form.is_table and self.edits.covariates
+        is_corrected = self.form.encodes_covariates and self.edits.covariates
         usual = None if self.fill or is_corrected else RECONSTRUCTIONS
         return random_rows(total, count or usual, seed)
 
@@ -173,6 +172,8 @@ class _Decoding:
                 moves[:, at] -= latent.period * np.round(moves[:, at] / latent.period)
         shares = np.linspace(0, 1, steps)[:, None]
         paths = self.codes[:-1, None] + shares * moves[:, None]  # pairs x steps x D
+        is_class = self.run.sample.class_latents  # no class lies between two others, so they change halfway
+        paths[..., is_class] = (self.codes[:-1, None] + shares.round() * moves[:, None])[..., is_class]
         self.codes = np.concatenate(paths).astype(np.float32)
         self.ids = [
             f"{first} to {second}, step {step}" for first, second in pairwise(self.ids) for step in range(steps)
@@ -183,14 +184,11 @@ class _Decoding:
         if self.form is not self.run.preprocessing:
             return self._nearest(part)
         codes, ids = self.codes[part], self.ids[part]
-        expected = self.inference.decode(codes, self._context(part))
+        expected = self.job.inference.decode(codes, self._context(part))
         finite = np.isfinite(expected).reshape(len(codes), -1).all(1)
         if not finite.all():
             raise DisvaeError(f"The code of '{ids[finite.argmin()]}' is too large to decode. Drop that row.")
-        if not self.form.is_table:
-            inputs = None if self.dataset is None else self.dataset.items[self.rows[part]] / np.float32(255)
-            return Decoded(expected, codes, ids, inputs, self.form, expected)
-        expected = self.form.in_own_units(expected)
+        expected = self.form.from_decoder(expected)
         values, inputs = self.form.typed(expected), None
         if self.dataset is not None:
             inputs, empty = self._given(part)
@@ -201,10 +199,10 @@ class _Decoding:
     @cached_property
     def _given(self) -> Callable[[slice], tuple[np.ndarray, np.ndarray]]:
         assert self.dataset is not None
-        return given_rows(self.dataset, self.rows)
+        return view_of(self.form).given(self.dataset, self.rows)
 
     def _context(self, part: slice) -> dict[str, np.ndarray]:
-        context = {} if self.dataset is None else self.inference.context(self.dataset.items, self.rows[part])
+        context = {} if self.dataset is None else self.job.inference.context(self.dataset.items, self.rows[part])
         if self.edits.covariates:
             own = context.get("covariates", np.zeros((len(self.codes[part]), self.form.covariate_width), np.float32))
             context["covariates"] = self.edits.with_covariates(own)
@@ -212,13 +210,13 @@ class _Decoding:
 
     @cached_property
     def _pool(self) -> Examples:
-        return take_examples(self.run.dataset(self.progress), self.inference, POOL)
+        return take_examples(self.job, POOL)
 
     def _nearest(self, part: slice) -> Decoded:
         pool, codes = self._pool, self.codes[part]
         places = [pool.encoded.squared_offsets(code).sum(1).argmin() for code in codes]
-        values = pool.dataset.shown[pool.rows[places]] / np.float32(255)
-        inputs = None if self.dataset is None else self.dataset.shown[self.rows[part]] / np.float32(255)
+        values = self.form.from_stored(pool.dataset.displayed[pool.rows[places]])
+        inputs = None if self.dataset is None else self._given(part)[0]
         return Decoded(values, codes, self.ids[part], inputs, self.form, values)
 
     def blocks(self) -> Iterator[Decoded]:
@@ -226,19 +224,16 @@ class _Decoding:
         size = total if self.suffix == ".png" else max(1, BLOCK_VALUES // max(64, math.prod(self.form.shape)))
         for start in range(0, total, size):
             yield self.decode(slice(start, start + size))
-            if self.progress:
-                self.progress(min(start + size, total), total)
+            if self.job.progress:
+                self.job.progress(min(start + size, total), total)
 
     def write(self, blocks: Iterable[Decoded]) -> None:
         if self.path is None:
             return
-        if self.suffix == ".png":
-            [whole] = blocks
-            write_png(self.path, contact_sheet(whole.values, whole.inputs, self.across))
-        elif self.fill and self.suffix in TEXT_SUFFIXES and self.dataset is not None:
+        if self.fill and self.suffix in TEXT_SUFFIXES and self.dataset is not None:
             write_filled(self.path, self.dataset, self.rows, blocks)
         elif self.suffix:
-            write_decoded(self.path, self.form, len(self.ids), iter(blocks), identity(self.run))
+            view_of(self.form).write_decoded(self.path, self.ids, iter(blocks), identity(self.run), self.across)
         elif self.dataset is None:
             write_folder(self.path, self.ids, (picture(one) for block in blocks for one in block.values))
         else:
@@ -252,7 +247,7 @@ def _check_source(from_data: bool, latents: Any, data_options: dict[str, Any]) -
             "--reconstruct and --fill take their items from the data, so they cannot be given latents as well."
         )
     allowed = () if latents is None else _FILE_OPTIONS
-    unused = [name for name, value in data_options.items() if value is not None and name not in allowed]
+    unused = [name for name in data_options if name not in allowed]
     if unused and not from_data:
         raise DisvaeError(f"{flag(unused[0])} says which items to reconstruct. Add --reconstruct, or leave it out.")
 

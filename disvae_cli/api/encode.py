@@ -1,6 +1,5 @@
 """Turn data into codes."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +7,15 @@ import numpy as np
 
 from disvae_cli.config.errors import DisvaeError, Progress
 from disvae_cli.config.inspecting import ENCODE_OPTIONS
-from disvae_cli.config.option import parse_all
 from disvae_cli.data.rows import random_rows
-from disvae_cli.records.codes import Encoded, Latents
-from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs, identity
-from disvae_cli.runs.run import Run, open_run
+from disvae_cli.records.codes import Latents
+from disvae_cli.runs.job import Job
+from disvae_cli.runs.outputs import HDF5_SUFFIXES, identity
+from disvae_cli.runs.run import Run
 from disvae_cli.store.latents_output import write_latents
 
 BLOCK_ROWS, BLOCK_VALUES = 16_384, 1 << 19
+SUFFIXES = (*HDF5_SUFFIXES, ".csv")
 
 
 def encode(
@@ -30,9 +30,11 @@ def encode(
 
     The result has `encoded.mean`, `encoded.logvar`, `ids` and `factors`, with one row for each item in input order.
     """
-    job = _Encoding(open_run(run), output, force, progress, **options)
-    latents = job.encode(slice(0, len(job.rows)))
-    job.write(iter([latents]))
+    job = Job(run, ENCODE_OPTIONS, options, force, progress)
+    path, rows = job.output(output, SUFFIXES), _rows(job)
+    latents = _encoded(job, rows, slice(0, len(rows)))
+    if path:
+        write_latents(path, len(rows), iter([latents]), identity(job.run))
     return latents
 
 
@@ -40,52 +42,31 @@ def encode_to_file(
     run: str | Path | Run | None, output: str | Path, *, force: bool = False, progress: Progress = None, **options: Any
 ) -> int:
     """Like `encode`, but holds only one block of codes at a time. Returns how many items there were."""
-    job = _Encoding(open_run(run), output, force, progress, **options)
+    job = Job(run, ENCODE_OPTIONS, options, force, progress)
+    path, rows = job.inputs.file(output, force, SUFFIXES), _rows(job)
     size = min(BLOCK_ROWS, BLOCK_VALUES // job.run.config.latents)
-    job.write(job.encode(slice(start, start + size)) for start in range(0, len(job.rows), size))
-    return len(job.rows)
+    blocks = (_encoded(job, rows, slice(start, start + size)) for start in range(0, len(rows), size))
+    write_latents(path, len(rows), blocks, identity(job.run))
+    return len(rows)
 
 
-class _Encoding:
-    def __init__(
-        self,
-        run: Run,
-        output: str | Path | None,
-        force: bool,
-        progress: Progress,
-        limit: int | None = None,
-        seed: int | None = None,
-        device: str | None = None,
-        precision: str | None = None,
-        **data_options: Any,
-    ) -> None:
-        chosen = parse_all(ENCODE_OPTIONS, {"limit": limit, "seed": seed})
-        self.run, self.progress, self.path = run, progress, None
-        if output is not None:
-            self.path = Inputs(run, data_options).file(output, force, (*HDF5_SUFFIXES, ".csv"))
-        self.dataset = run.dataset(progress, **data_options)
-        self.rows = random_rows(len(self.dataset), chosen.get("limit"), chosen.get("seed", 0))
-        from disvae_cli.runs.inference import Inference
-
-        self.inference = Inference(run, device, precision)
-
-    def encode(self, part: slice) -> Latents:
-        def advance(done: int, _: int) -> None:
-            if self.progress:
-                self.progress(part.start + done, len(self.rows))
-
-        rows, factors = self.rows[part], self.dataset.factors
-        encoded, ids = self.inference.encode(self.dataset.items, rows, advance), self.dataset.ids(rows)
-        _check_finite(encoded, ids)
-        return Latents(encoded, ids, factors.take(rows) if factors else None, self.run.weights_id)
-
-    def write(self, blocks: Iterator[Latents]) -> None:
-        if self.path is not None:
-            write_latents(self.path, len(self.rows), blocks, identity(self.run))
+def _rows(job: Job) -> np.ndarray:
+    return random_rows(len(job.dataset), job.options.get("limit"), job.options.get("seed", 0))
 
 
-def _check_finite(encoded: Encoded, ids: list[str]) -> None:
-    if not (finite := np.isfinite(encoded.mean).all(1)).all():
+def _encoded(job: Job, all_rows: np.ndarray, part: slice) -> Latents:
+    def advance(done: int, _: int) -> None:
+        if job.progress:
+            job.progress(part.start + done, len(all_rows))
+
+    rows, dataset = all_rows[part], job.dataset
+    encoded, ids = job.encode(rows, advance), dataset.ids(rows)
+    finite = np.isfinite(encoded.mean).all(1)
+    if not finite.all():
         raise DisvaeError(
             f"The code of item '{ids[finite.argmin()]}' overflowed. Check that its values are in the units of training."
         )
+    label_seen = job.seen.label_seen(dataset, rows) if job.run.has_seen_labels and job.seen else None
+    return Latents(
+        encoded, ids, dataset.factors.take(rows) if dataset.factors else None, job.run.weights_id, label_seen
+    )

@@ -31,7 +31,11 @@ def name(run: str | Path | Run | None, names: Mapping[str, str]) -> Run:
             if new != f"z{index}":
                 _check_name(new)
             latents[index] = replace(latents[index], name=new)
-        taken = [*(latent.name for latent in latents), *run.config.covariates, run.preprocessing.id_column]
+        taken = [
+            *(latent.name for latent in latents),
+            *run.config.covariates,
+            getattr(run.preprocessing, "id_column", None),
+        ]
         if twice := [new for new in names.values() if taken.count(new) > 1]:
             raise DisvaeError(f"The name '{twice[0]}' is taken. Choose another.")
         trained = run.path.stat()

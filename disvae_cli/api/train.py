@@ -5,15 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from disvae_cli.config import recipes
 from disvae_cli.config.errors import DisvaeError, Progress
 from disvae_cli.config.option import flag, parse_all
+from disvae_cli.config.recipes.choice import stretched
 from disvae_cli.config.training import INCIDENTAL, PATH_OPTIONS, Config, gather, train_options
 from disvae_cli.files.names import CHECKPOINT, CONFIG
 from disvae_cli.runs.outputs import Inputs
-from disvae_cli.runs.resolution import inherited
-from disvae_cli.runs.run import Run, open_run, take_array
-from disvae_cli.runs.status import Status
+from disvae_cli.runs.run import Run, Status, open_run, take_array
+from disvae_cli.runs.sessions.resolution import inherited
 
 # What may differ from one session of a run to the next. Files may move, since their content is checked instead.
 RESUMABLE = {"steps", "precision", *INCIDENTAL, *PATH_OPTIONS}
@@ -47,7 +46,7 @@ def train(
             settings.to_dict() | ({"init": None} if resume else {}), None if in_place else [config, previous]
         ).run_folder(folder, force or in_place)
 
-    from disvae_cli.runs.session import train_session
+    from disvae_cli.runs.sessions.session import train_session
 
     return train_session(settings, array, previous, folder, force or in_place, progress, reading)
 
@@ -63,6 +62,8 @@ def _continuation(source: Path, given: dict[str, Any], out: Path | None) -> tupl
     if previous is not None:
         previous.config.require_plugins()
     stored = (Config.from_dict(gather(source / CONFIG, {})) if previous is None else previous.config).to_dict()
+    if given.get("recipe") == "fast" and stored["recipe"] != "paper":  # which chose the stored one
+        given = given | {"recipe": stored["recipe"]}
     settings = Config.from_dict(stored | {name: v for name, v in given.items() if name != "method"})
     for name, value in parse_all(train_options(), stored).items() | {(n, None) for n, v in stored.items() if v is None}:
         if name not in RESUMABLE and given.get(name, value) != value:
@@ -72,7 +73,7 @@ def _continuation(source: Path, given: dict[str, Any], out: Path | None) -> tupl
             )
     if previous is not None:
         earlier = replace(settings, steps=previous.config.steps, automatic=previous.config.automatic - given.keys())
-        settings = recipes.stretched(earlier, settings.steps)
+        settings = stretched(earlier, settings.steps)
     if previous is not None and settings.steps < previous.step:
         raise DisvaeError(f"{source} is already at step {previous.step:,}, so --steps must be at least that.")
     if out is None and not _folder_of(source).is_dir():

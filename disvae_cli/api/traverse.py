@@ -3,31 +3,27 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from disvae_cli.api.views import view_of
 from disvae_cli.config.errors import DisvaeError, Progress, notes
 from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
-from disvae_cli.config.option import parse_all
-from disvae_cli.data.dataset import Dataset
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.traversal import Swept, Traversal
 from disvae_cli.runs.edits import latent_index
-from disvae_cli.runs.examples import POOL, data_if_at_hand, find_rows, take_examples
-from disvae_cli.runs.outputs import Inputs
-from disvae_cli.runs.run import Run, open_run
+from disvae_cli.runs.examples import POOL, find_rows, take_examples
+from disvae_cli.runs.job import Job
+from disvae_cli.runs.run import Run
 from disvae_cli.runs.scores.kept_scores import kept_evaluation
 from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
 
-if TYPE_CHECKING:
-    from disvae_cli.runs.inference import Inference
-
 STEPS, CIRCLE_STEPS = 9, 8
-ANIMATED_STEPS, ANIMATED_ITEMS, LOOP_SECONDS = 20, 5, 3.0
+ANIMATED_STEPS, ANIMATED_ITEMS = 20, 5
 USUAL_LEVELS = 16  # a quantised latent with up to this many shows them all
-USUAL_LATENTS = 32
+USUAL_LATENTS, MOST_CLASS_STEPS = 32, 32
 COVERED_PERCENTILES = (1, 99)
 PRIOR_RANGE = (-2.0, 2.0)  # for an inactive latent, on which the data covers next to nothing
 MOST_CELLS, MOST_VALUES = 8192, 1 << 27
@@ -40,8 +36,6 @@ def traverse(
     torus: str | Path | None = None,
     force: bool = False,
     evaluation: Evaluation | None = None,
-    device: str | None = None,
-    precision: str | None = None,
     progress: Progress = None,
     **options: Any,
 ) -> Traversal:
@@ -50,45 +44,36 @@ def traverse(
     `output` is a PNG or GIF; for a table, a plot or CSV. `torus` is a plot of where circular latents put the data.
     `evaluation` names each latent's factor; by default it is the one that the run's folder holds.
     """
-    run = open_run(run)
-    chosen = parse_all(TRAVERSE_OPTIONS, {name: _plain(options.pop(name, None)) for name in TRAVERSE_OPTIONS})
-    data_options = {name: value for name, value in options.items() if value is not None}
-    output, torus = _checked_outputs(run, output, torus, force, Inputs(run, data_options))
+    job = Job(
+        run, TRAVERSE_OPTIONS, options | {name: _plain(options.get(name)) for name in TRAVERSE_OPTIONS}, force, progress
+    )
+    run, chosen = job.run, job.options
+    output, torus = _checked_outputs(job, output, torus)
     animated = output is not None and output.suffix.lower() == ".gif"
     steps = _choose_steps(run, chosen.get("steps"), animated)
     latents, left_out = _choose_latents(run, chosen.get("latents", ()), steps, evaluation or kept_evaluation(run))
     span = _parse_range(run, chosen.get("range", ()))
-    names, is_real = chosen.get("items", ()), chosen.get("real", False) or run.preprocessing.pictures is not None
     if not run.sample.active().any():
         notes.warning(run.collapse_advice)
-    if names and chosen.keys() & {"count", "seed"}:
+    if chosen.get("items") and chosen.keys() & {"count", "seed"}:
         raise DisvaeError("--items names the starting items, so --count and --seed do not apply.")
-    count = _choose_count(run, len(names) or chosen.get("count"), len(latents) * steps, animated)
-    dataset = run.dataset(progress, **data_options) if names or data_options or is_real else None
-    rows = find_rows(dataset, names) if dataset and names else None
+    count = _choose_count(run, len(chosen.get("items", ())) or chosen.get("count"), len(latents) * steps, animated)
 
-    from disvae_cli.runs.inference import Inference
-
-    inference = Inference(run, device, precision)
-    items, start_rows, starts = _choose_starts(inference, dataset, rows, count, chosen.get("seed"))
-    values = np.stack([_sweep_values(inference, latent, steps, span) for latent in latents]).astype(np.float32)
+    form = run.preprocessing.displayed
+    is_real = chosen.get("real", False) or form is not run.preprocessing  # features cannot be drawn
+    items, start_rows, starts = _choose_starts(job, count, from_data=is_real or bool(job.data_options))
+    values = np.stack([_sweep_values(run, latent, steps, span) for latent in latents]).astype(np.float32)
     codes = np.tile(starts[:, None, None], (1, *values.shape, 1))  # I x L x S x D
     for row, latent in enumerate(latents):
         codes[:, row, :, latent.index] = values[row]
-    form, real_ids = run.preprocessing.shown, None
-    if dataset is not None and is_real:
-        pool = take_examples(dataset, inference, POOL)
-        places = np.array(
-            [[pool.along(sweep, one.index) for sweep, one in zip(own, latents, strict=True)] for own in codes]
-        )
-        real_ids = np.reshape(dataset.ids(pool.rows[places].ravel()), places.shape)
-        codes, decoded = pool.encoded.mean[places], dataset.shown[np.r_[start_rows, pool.rows[places].ravel()]]
-        decoded = np.nan_to_num(decoded) if form.is_table else decoded / np.float32(255)
+    real_ids = None
+    if is_real:
+        codes, rows = _nearest_items(job, codes, latents)
+        real_ids = np.reshape(job.dataset.ids(rows.ravel()), rows.shape)
+        decoded = form.from_stored(np.nan_to_num(job.dataset.displayed[np.r_[start_rows, rows.ravel()]]))
     else:
-        decoded = inference.decode(np.concatenate([starts, codes.reshape(-1, codes.shape[-1])]))
-    if form.is_table:
-        decoded = form.in_own_units(decoded)
-    traversal = Traversal(
+        decoded = form.from_decoder(job.inference.decode(np.concatenate([starts, codes.reshape(-1, codes.shape[-1])])))
+    traversal = view_of(form).traversal(
         title=f"{run.name}: {run.title}",
         preprocessing=form,
         real_ids=real_ids,
@@ -102,33 +87,38 @@ def traverse(
         decoded=decoded[len(starts) :].reshape(*codes.shape[:3], *form.shape),
     )
     if output is not None:
-        _write(output, traversal)
+        view_of(form).write_traversal(output, traversal)
     if torus is not None:
-        _write_torus(torus, inference, dataset or data_if_at_hand(run, progress, {}))
+        _write_torus(torus, job)
     return traversal
+
+
+def _nearest_items(job: Job, codes: np.ndarray, latents: Sequence[Swept]) -> tuple[np.ndarray, np.ndarray]:
+    """For I x L x S x D codes: those of the nearest real items, and their I x L x S rows."""
+    pool = take_examples(job, POOL)
+    places = np.array(
+        [[pool.along(sweep, one.index) for sweep, one in zip(own, latents, strict=True)] for own in codes]
+    )
+    return pool.encoded.mean[places], pool.rows[places]
 
 
 def most_cells(run: Run) -> int:
     """How many decoded items one traversal may hold."""
-    return min(MOST_CELLS, MOST_VALUES // math.prod(run.preprocessing.shown.shape))
+    return min(MOST_CELLS, MOST_VALUES // math.prod(run.preprocessing.displayed.shape))
 
 
 def _plain(value: Any) -> Any:
     return list(value) if isinstance(value, range | np.ndarray) else value
 
 
-def _checked_outputs(
-    run: Run, output: str | Path | None, torus: str | Path | None, force: bool, inputs: Inputs
-) -> tuple[Path | None, Path | None]:
+def _checked_outputs(job: Job, output: str | Path | None, torus: str | Path | None) -> tuple[Path | None, Path | None]:
+    run = job.run
     if torus is not None and not run.sample.circles.any():
         raise DisvaeError(f"--torus needs latents on circles, which {run.config.method} does not have.")
     if torus is not None and output is not None and Path(torus).resolve() == Path(output).resolve():
         raise DisvaeError("--output and --torus name the same file. Choose two.")
-    suffixes = (*FIGURE_SUFFIXES, ".csv") if run.preprocessing.shown.is_table else (".png", ".gif")
-    return (
-        None if output is None else inputs.file(output, force, suffixes),
-        None if torus is None else inputs.file(torus, force, FIGURE_SUFFIXES),
-    )
+    suffixes = view_of(run.preprocessing.displayed).traversal_suffixes
+    return job.output(output, suffixes), job.output(torus, FIGURE_SUFFIXES)
 
 
 def _choose_latents(
@@ -163,7 +153,7 @@ def _choose_latents(
 def _parse_range(run: Run, words: Sequence[str]) -> tuple[float, float] | None:
     if not words:
         return None
-    if run.sample.kind != "gaussian":
+    if run.sample.kind in ("circular", "quantised"):
         way = "once round their circles" if run.sample.kind == "circular" else "through their levels"
         raise DisvaeError(f"--range does not apply to {run.config.method}, whose latents go {way}.")
     try:
@@ -178,7 +168,10 @@ def _parse_range(run: Run, words: Sequence[str]) -> tuple[float, float] | None:
 def _choose_steps(run: Run, asked: int | None, animated: bool) -> int:
     if run.sample.kind == "quantised":
         return min(asked or USUAL_LEVELS, run.arrays["model"]["latent.levels"].shape[1])
-    return asked or (ANIMATED_STEPS if animated else CIRCLE_STEPS if run.sample.circles.all() else STEPS)
+    if asked or animated:
+        return asked or ANIMATED_STEPS
+    classes = max(len(latent.classes) for latent in run.latents)  # each class has a step
+    return CIRCLE_STEPS if run.sample.circles.all() else max(STEPS, min(classes, MOST_CLASS_STEPS))
 
 
 def _choose_count(run: Run, asked: int | None, cells_each: int, animated: bool) -> int:
@@ -192,66 +185,47 @@ def _choose_count(run: Run, asked: int | None, cells_each: int, animated: bool) 
     return count
 
 
-def _choose_starts(
-    inference: "Inference", dataset: Dataset | None, rows: np.ndarray | None, count: int, seed: int | None
-) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
-    """The starting items' names, their rows, and their I x D codes."""
-    if dataset is not None and rows is not None:
-        codes = inference.encode(dataset.items, rows).mean
+def _choose_starts(job: Job, count: int, from_data: bool) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+    """The starting items' names, their rows, and their I x D codes. The run's stored sample spares reading data."""
+    names, seed = job.options.get("items"), job.options.get("seed")
+    if names:
+        rows = find_rows(job.dataset, names)
+        codes = job.encode(rows).mean
     else:
-        pool = take_examples(dataset, inference) if dataset else None
-        encoded, pool_rows = (pool.encoded, pool.rows) if pool else (inference.run.sample, inference.run.sample_rows)
+        pool = take_examples(job) if from_data else None
+        encoded, pool_rows = (pool.encoded, pool.rows) if pool else (job.run.sample, job.run.sample_rows)
         order = np.random.default_rng(seed or 0).permutation(len(pool_rows))
         if seed is None:
             typical = _most_typical(encoded)
             order = np.r_[typical, order[order != typical]]
         rows, codes = pool_rows[order[:count]], encoded.mean[order[:count]]
-    return tuple(dataset.ids(rows) if dataset and dataset.names else (f"row {row}" for row in rows)), rows, codes
+    has_ids = (names or from_data) and job.dataset.names
+    return tuple(job.dataset.ids(rows) if has_ids else (f"row {row}" for row in rows)), rows, codes
 
 
 def _most_typical(encoded: Encoded) -> int:
     return int(np.square(encoded.mean - np.median(encoded.mean, axis=0)).sum(1).argmin())
 
 
-def _sweep_values(inference: "Inference", latent: Swept, steps: int, span: tuple[float, float] | None) -> np.ndarray:
-    sample = inference.run.sample
+def _sweep_values(run: Run, latent: Swept, steps: int, span: tuple[float, float] | None) -> np.ndarray:
+    sample = run.sample
     if latent.is_circle:
         return np.linspace(-np.pi, np.pi, steps, endpoint=False)
     if latent.kind == "rotation" and not span:
         return np.linspace(-180, 180, steps)
-    if latent.scale and latent.scale.classes and not span:
-        codes = [latent.code_for(name) for name in latent.scale.classes]
+    if latent.classes or (latent.class_names and not span):
+        codes = [latent.code_for(name) for name in latent.class_names]
         return np.take(codes, np.linspace(0, len(codes) - 1, steps).round().astype(int))
     if latent.kind == "quantised":
-        levels = np.sort(inference.run.arrays["model"]["latent.levels"][latent.index])
+        levels = np.sort(run.arrays["model"]["latent.levels"][latent.index])
         return levels[np.linspace(0, len(levels) - 1, steps).round().astype(int)]
     covered = np.percentile(sample.mean[:, latent.index], COVERED_PERCENTILES) if latent.active else PRIOR_RANGE
     low, high = span or covered
     return np.linspace(low, high, steps)
 
 
-def _write(path: Path, traversal: Traversal) -> None:
-    suffix = path.suffix.lower()
-    if suffix == ".csv":
-        from disvae_cli.store.tables import write_traversal
-
-        write_traversal(path, traversal)
-    elif traversal.preprocessing.is_table:
-        from disvae_cli.figures.table_traversal import table_traversal
-
-        write_figure(path, table_traversal(traversal))
-    else:
-        from disvae_cli.figures.traversal_grid import traversal_frames, traversal_grid
-        from disvae_cli.store.images import write_gif, write_png
-
-        if suffix == ".gif":
-            write_gif(path, traversal_frames(traversal), LOOP_SECONDS)
-        else:
-            write_png(path, traversal_grid(traversal))
-
-
-def _write_torus(path: Path, inference: "Inference", dataset: Dataset | None) -> None:
+def _write_torus(path: Path, job: Job) -> None:
     from disvae_cli.figures.torus import torus
 
-    pool = take_examples(dataset, inference) if dataset else None
-    write_figure(path, torus(pool.encoded.mean, pool.factors) if pool else torus(inference.run.sample.mean, None))
+    pool = take_examples(job) if job.dataset_if_at_hand() else None
+    write_figure(path, torus(pool.encoded.mean, pool.factors) if pool else torus(job.run.sample.mean, None))

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError, quietly
+from disvae_cli.config.recipes.recipe import TABLE_LIKELIHOODS
 from disvae_cli.data.load import is_built_in
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.runs.run import Run
 
-POOR_FIT, BEHIND_PCA = 0.8, 0.02
+POOR_FIT, NOTHING_LEFT = 0.8, 0.95  # shares of the variance
+CLEAR_LEAD, BEHIND_PCA = 0.05, 0.02  # over PCA's share
 OVERFIT_RISE = 0.1  # of all that the held-out loss had fallen
 
 
@@ -29,45 +31,69 @@ def quick_evaluation(run: Run) -> Evaluation | None:
 
 
 def verdict(run: Run, evaluation: Evaluation | None) -> list[str]:
-    scores, learnt = evaluation.scores if evaluation else {}, ~run.sample.poses
+    learnt = ~run.sample.poses
     active, count = int(run.sample.active()[learnt].sum()), int(learnt.sum())
     if not active:
         return ["No latent is in use."]
     lines = [f"{active} of {count} latents are in use."]
-    if evaluation and "explained" in scores:
-        items = "held-out items" if evaluation.settings["held_out"] else "the items"
-        beside = (
-            f"; PCA with as many components explains {scores['explained_pca']:.0%}" if "explained_pca" in scores else ""
-        )
-        lines[0] += f" They explain {scores['explained']:.0%} of the variance of {items}{beside}."
+    scores: Mapping[str, float] = {}
+    if evaluation and "explained" in evaluation.scores:
+        lines[0] += " " + _fit(run, evaluation)
+        scores = evaluation.scores if evaluation.settings["held_out"] else {}  # no advice rests on training items
+    if run.recipe != run.config.recipe:
+        lines.append("The non-linear model did not beat PCA on rows that neither had seen, so this run is PCA.")
     if (best := _step_before_overfitting(run)) is not None:
         return [
             *lines,
             f"It overfits: the held-out loss was lowest at step {best:,}.",
             f"Try more data, or --steps {best}.",
         ]
-    lines += ["Its held-out loss shows no overfitting."] * bool(run.holdout)
     return [*lines, _advice(run, scores, active == count)]
+
+
+def _fit(run: Run, evaluation: Evaluation) -> str:
+    scores, settings = evaluation.scores, evaluation.settings
+    text = f"They explain {_percent(scores['explained'])} of the variance of"
+    if not settings["held_out"]:
+        is_training = settings.get("fit_is_of_training", True)
+        return f"{text} the training items; none were held out." if is_training else f"{text} these items."
+    text += f" {settings['fit_rows']:,} held-out items"
+    if strays := settings.get("stray_rows"):
+        text += f", not counting {strays:,} far from all the others"
+    if "explained_pca" in scores and not run.facts.is_linear:
+        text += f"; PCA with as many components explains {_percent(scores['explained_pca'])}"
+    return text + "."
+
+
+def _percent(share: float) -> str:
+    """Nothing short of a perfect fit is rounded to one."""
+    return f"{min(share, 0.9999):.2%}" if share > 0.99 else f"{share:z.0%}"
 
 
 def _step_before_overfitting(run: Run) -> int | None:
     loss = run.holdout.get("loss", np.zeros(0))
-    loss = loss[:-1] if run.config.arch == "residual" else loss  # the table recipe's last step may swap the model
-    if not len(loss):
+    if not len(loss) or run.facts.is_linear or run.config.guide:  # a guide's terms join the loss halfway
         return None
     has_risen = loss[-1] - loss.min() > max(1.0, OVERFIT_RISE * (loss[0] - loss.min()))
     return int(run.holdout["step"][loss.argmin()]) if has_risen else None
 
 
 def _advice(run: Run, scores: Mapping[str, float], is_full: bool) -> str:
-    config, form, explained = run.config, run.preprocessing, scores.get("explained", 1.0)
-    is_photographs = not (form.is_table or is_built_in(config.data) or config.pose) and form.shape[2] in (1, 3)
-    if is_photographs and explained < POOR_FIT:
+    config, form = run.config, run.preprocessing
+    explained = scores.get("explained", 1.0)
+    lead = explained - scores.get("explained_pca", explained)
+    may_be_photographs = form.may_be_photographs and not (is_built_in(config.data) or config.pose)
+    if may_be_photographs and explained < POOR_FIT and lead < CLEAR_LEAD:
         return "That is a poor fit. If these are photographs, try --features facebook/dinov2-small."
-    if is_full:
-        return f"With every latent in use there may be more to find. Try --latents {2 * config.latents}."
-    if explained < scores.get("explained_pca", 0.0) - BEHIND_PCA:
-        return (
-            "That is behind PCA. Try " + ("a lower --beta, or " * ("beta" in config.method_options)) + "more --steps."
+    if lead < -BEHIND_PCA and not run.facts.is_linear:
+        weaker = (
+            "a lower --beta, or "
+            if config.likelihood not in TABLE_LIKELIHOODS and "beta" in config.method_options
+            else ""
         )
-    return "Look at the traversals." + " If they are not the axes that you want, try --guide." * (not config.guide)
+        return f"That is behind PCA. Try {weaker}more --steps."
+    if is_full and explained < NOTHING_LEFT:
+        return f"With every latent in use there may be more to find. Try --latents {2 * config.latents}."
+    if config.guide or config.recipe == "linear":
+        return "Look at the traversals."
+    return "Look at the traversals. If they are not the axes that you want, try --guide."

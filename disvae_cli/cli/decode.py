@@ -42,6 +42,7 @@ def command(
 ) -> None:
     """Turn a latents file, or samples from the prior, into images or table rows."""
     from disvae_cli.api.decode import decode_to_file, is_latents_file
+    from disvae_cli.api.views import view_of
     from disvae_cli.cli.terminal import display
     from disvae_cli.runs.outputs import default_output
     from disvae_cli.runs.run import open_run
@@ -61,10 +62,9 @@ def command(
         name, origin = "samples", " from the prior"
     if options["between"]:
         origin = ", from one item to the next,"
-    is_table = opened.preprocessing.shown.is_table
-    noun, suffix = ("row", ".csv") if is_table else ("image", ".png")
+    noun, suffix = opened.preprocessing.displayed.noun, view_of(opened.preprocessing.displayed).decoded_suffix
     path = output or default_output(opened, name + suffix)
-    preview = latents and not (output or is_table or options["count"])
+    preview = latents and suffix == ".png" and not (output or options["count"])
     if preview:
         options["count"] = PREVIEW
     with display.progress("Decoding") as progress:

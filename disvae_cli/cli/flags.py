@@ -42,7 +42,10 @@ def _parameter(name: str, option: Option, show_default: bool) -> inspect.Paramet
     if show_default and option.kind is not bool and option.default not in (None, ()):
         text += f" Default: {option.default}."
     metavar = option.metavar or ("NAME" if option.choices else _METAVARS.get(option.kind))
-    details = typer.Option(flag(name), help=text, metavar=metavar, rich_help_panel=option.panel, show_default=False)
+    spelling = flag(name)
+    if option.kind is bool and option.default is None:  # neither answer is the default, so both need a flag
+        spelling += f"/{flag('no_' + name)}"
+    details = typer.Option(spelling, help=text, metavar=metavar, rich_help_panel=option.panel, show_default=False)
     kind: Any = bool | None if option.kind is bool else list[str] | None if name in REPEATABLE else str | None
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, details])
 

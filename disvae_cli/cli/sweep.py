@@ -83,7 +83,7 @@ def _show_settings(result: "SweepResult") -> None:
     """As many tables as the terminal's width asks for."""
     from disvae_cli.cli.terminal import display
 
-    labels = [display.plain(setting.label) for setting in result.settings]
+    labels = [display.plain(setting.caption) for setting in result.settings]
     columns = {
         score_of(name).title: [
             s.scores[name].text(name, result.summary) if name in s.scores else "-" for s in result.settings

@@ -11,7 +11,7 @@ from disvae_cli.cli.flags import Force, Json, with_options
 from disvae_cli.config.training import train_options
 
 if TYPE_CHECKING:
-    from disvae_cli.runs.status import Status
+    from disvae_cli.runs.run import Status
 
 
 @with_options(train_options())
@@ -29,7 +29,7 @@ def command(
     from disvae_cli.api.train import train
     from disvae_cli.api.verdict import quick_evaluation, verdict
     from disvae_cli.cli.terminal import display, run_summary
-    from disvae_cli.runs.status import Interrupted
+    from disvae_cli.runs.run import Interrupted
 
     leads = os.environ.get("RANK", "0") == "0"
     try:

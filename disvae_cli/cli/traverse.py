@@ -13,7 +13,7 @@ from disvae_cli.config.training import DEVICE_OPTIONS
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from disvae_cli.records.traversal import Traversal
+    from disvae_cli.records.traversal import TableTraversal, Traversal
 
 MOST_COLUMNS = 6
 
@@ -35,6 +35,7 @@ def command(
     from disvae_cli.api.traverse import traverse
     from disvae_cli.cli.terminal import display
     from disvae_cli.files.atomic import check_writable
+    from disvae_cli.records.traversal import TableTraversal
     from disvae_cli.runs.outputs import default_output
     from disvae_cli.runs.run import open_run
 
@@ -48,7 +49,7 @@ def command(
     with display.progress("Reading") as progress:
         traversal = traverse(opened, output=output, torus=torus, force=force, progress=progress, **options)
     display.result(traversal.title, "bold")
-    display.out.print(_columns(traversal) if traversal.preprocessing.is_table else _latents(traversal))
+    display.out.print(_columns(traversal) if isinstance(traversal, TableTraversal) else _latents(traversal))
     if inactive := sum(not latent.active for latent in traversal.left_out):
         display.result(f"Inactive, not shown: {inactive} of {opened.config.latents} latents (see --latents all)", "dim")
     for path in filter(None, (output, torus)):
@@ -73,7 +74,7 @@ def _latents(traversal: "Traversal") -> "Table":
     return table
 
 
-def _columns(traversal: "Traversal") -> "Table":
+def _columns(traversal: "TableTraversal") -> "Table":
     from disvae_cli.cli.terminal import display
 
     table, moves = display.table("Latent", "Moves", ">From", ">Via", ">To", ">Std. devs."), traversal.moves()

@@ -1,4 +1,4 @@
-"""The catalogs of methods, networks, terms and metrics. disvae's own entries and a plug-in's are declared alike."""
+"""The catalogs of methods, latent spaces, networks, terms and metrics. A plug-in's entries are like disvae's own."""
 
 import inspect
 import re
@@ -19,6 +19,7 @@ class Entry:
     options: Mapping[str, Option] = field(default_factory=dict)
     _: KW_ONLY
     fixed: Mapping[str, Any] = field(default_factory=dict)  # more keywords for `build`
+    source: str = ""  # a digest of a plug-in's code, which is part of its runs' identity
     catalog: ClassVar[dict[str, Any]]
 
     @property
@@ -36,13 +37,26 @@ class Entry:
 class Method(Entry):
     """`build` is an `Objective`."""
 
-    latent: Literal["gaussian", "quantised", "circular"] = "gaussian"
+    latent: str = "gaussian"  # the name of its `Space`
+    label: str | None = None  # an option of its own, which names a label that each batch then holds as `label`
     batches: Literal["items", "pairs", "shifts"] = "items"
     smallest_batch: int = 1
     largest_batch: int | None = None
-    paper: Mapping[str, Any] = field(default_factory=dict)  # where its protocol departs from recipes.PAPER or `options`
-    fast: Mapping[str, Any] = field(default_factory=dict)  # likewise for recipes.FAST
+    paper: Mapping[str, Any] = field(default_factory=dict)  # where its protocol departs from the paper recipe
+    fast: Mapping[str, Any] = field(default_factory=dict)  # likewise for the recipes for pictures
+    table: Mapping[str, Any] = field(default_factory=dict)  # likewise for a table
+
     catalog: ClassVar[dict[str, "Method"]] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Space(Entry):
+    """`build(size)` is a `LatentSpace`."""
+
+    # When its axes can be aligned: throughout a run, only before its latents are rounded, or never.
+    aligned: Literal["throughout", "before rounding", "never"] = "never"
+
+    catalog: ClassVar[dict[str, "Space"]] = {}
 
 
 @dataclass(frozen=True)

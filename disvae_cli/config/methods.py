@@ -1,11 +1,11 @@
-"""The built-in methods and networks: their options, what they need, and their published protocols."""
+"""The built-in methods, latent spaces and networks: their options, what they need, and their published protocols."""
 
 from dataclasses import replace
 
-from disvae_cli.config.catalog import Method, Network, Term, enter
+from disvae_cli.config.catalog import Method, Network, Space, Term, enter
 from disvae_cli.config.option import Option
 
-_OBJECTIVES = "disvae_cli.core.objectives."
+_OBJECTIVES, _SPACES = "disvae_cli.core.objectives.", "disvae_cli.core.spaces."
 
 
 def _weight(default: float, help: str) -> Option:
@@ -14,6 +14,7 @@ def _weight(default: float, help: str) -> Option:
 
 _BETA = _weight(4.0, "Weight of the KL term, or of the total correlation in beta-tcvae.")
 _GAMMA = _weight(10.0, "Weight of the capacity or total-correlation penalty.")
+_CAPACITY = _weight(25.0, "The KL of the Gaussian latents to end on, in nats.")
 _LAMBDA_OD = _weight(10.0, "Weight of the covariances between latents.")
 _LAMBDA_D = Option(float, 1.0, "Weight of each latent's departure from unit variance.", low=0, follows="lambda_od")
 _LEVELS = Option(int, 32, "How many values each latent can take.", low=2, high=1024)
@@ -31,7 +32,7 @@ enter(
         "cc-vae",
         _OBJECTIVES + "cc_vae:CapacityVAE",
         "Holds the KL at a capacity that rises during training.",
-        {"gamma": _GAMMA, "capacity": _weight(25.0, "The KL to end on, in nats.")},
+        {"gamma": _GAMMA, "capacity": _CAPACITY},
         paper={"gamma": 1000.0},
         fast={"warm_up": 0.0},
     ),
@@ -109,7 +110,7 @@ enter(
             "start_beta": _START_BETA,
             "hessian_items": Option(int, 2, "For how many items of a batch the Hessian penalty is taken.", low=1),
         },
-        latent="quantised",
+        latent="fixed-levels",
         smallest_batch=2,
         largest_batch=4096,
         paper={"arch": "style", "steps": 250_000, "lr": 2e-4, "lambda_h": 1e-2, "hessian_items": 64, "levels": 12},
@@ -128,6 +129,38 @@ enter(
         paper={"steps": 61_500, "batch_size": 50, "lr": 1e-3, "likelihood": "gaussian"},
         fast={"warm_up": 0.0, "arch": "burgess", "steps": 3000, "batch_size": 32},
     ),
+    Method(
+        "joint-vae",
+        _OBJECTIVES + "joint_vae:JointVAE",
+        "Class latents beside Gaussian ones, each kind held at a capacity that rises during training.",
+        {
+            "gamma": replace(_GAMMA, default=30.0),
+            "capacity": replace(_CAPACITY, default=5.0),
+            "classes": Option(int, 10, "How many classes a class latent has.", low=2, high=256),
+            "class_latents": Option(int, 1, "How many of the latents, the last ones, are classes.", low=1),
+        },
+        latent="joint",
+        paper={"arch": "burgess", "steps": 94_000, "lr": 5e-4},
+        fast={"warm_up": 0.0},
+    ),
+    Method(
+        "ivae",
+        _OBJECTIVES + "ivae:IVAE",
+        "The evidence lower bound, under a prior that depends on a label.",
+        {"condition": Option(str, None, "The label that the prior depends on.", metavar="LABEL")},
+        latent="conditional",
+        label="condition",
+        table={"likelihood": "learnt", "warm_up": 0.3},
+    ),
+)
+enter(
+    Space("gaussian", _SPACES + "gaussian:Gaussian", aligned="throughout"),
+    Space("learnt-prior", _SPACES + "learnt_prior:LearntPrior", aligned="throughout"),
+    Space("quantised", _SPACES + "quantised:Quantised", aligned="before rounding"),
+    Space("fixed-levels", _SPACES + "quantised:Quantised", aligned="before rounding", fixed={"is_bounded": True}),
+    Space("circular", _SPACES + "circular:Circular"),
+    Space("joint", _OBJECTIVES + "joint_vae:Joint", aligned="throughout"),
+    Space("conditional", _OBJECTIVES + "ivae:Conditional"),
 )
 enter(
     Network("burgess", "disvae_cli.core.networks.convolutional:burgess"),
@@ -147,4 +180,4 @@ enter(
         options={"covariate_weight": _weight(1.0, "Weight of the latents' dependence on the covariates.")},
     ),
 )
-METHODS, NETWORKS, TERMS = Method.catalog, Network.catalog, Term.catalog
+METHODS, NETWORKS, SPACES, TERMS = Method.catalog, Network.catalog, Space.catalog, Term.catalog

@@ -1,5 +1,6 @@
 """Entries from outside disvae. Only the user's word loads one: a flag, an installed package, or a class passed in."""
 
+import hashlib
 import inspect
 import pickle
 import re
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, wraps
 from importlib.metadata import entry_points
+from modulefinder import ModuleFinder
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,7 @@ _in_memory: dict[tuple[type, str], Entry] = {}
 
 
 def register(entry: Entry) -> Entry:
-    """Add a method, network, term or metric. Each keyword with a default that it does not describe is an option."""
+    """Add an entry to its catalog. Each keyword with a default that it does not describe is an option."""
     if callable(entry.build):
         parameters = inspect.signature(entry.build).parameters.values()
         simple = [
@@ -37,7 +39,7 @@ def register(entry: Entry) -> Entry:
         kinds = {one.name: float if one.annotation in (float, "float") else type(one.default) for one in simple}
         options = {one.name: Option(kinds[one.name], one.default, "") for one in simple} | dict(entry.options)
         summary = entry.summary or (entry.build.__doc__ or "").strip().partition("\n")[0]
-        entry = replace(entry, options=options, summary=summary)
+        entry = replace(entry, options=options, summary=summary, source=_source_digest(entry.build))
     if isinstance(entry, Metric):
         name = entry.name.lower().replace("-", "_")
         entry = replace(entry, name=name, scores=entry.scores or {name: Score(entry.name)})
@@ -45,6 +47,25 @@ def register(entry: Entry) -> Entry:
     enter(entry)
     _in_memory[type(entry), entry.name] = entry
     return entry
+
+
+def _source_digest(build: Callable[..., Any]) -> str:
+    """A notebook's class has no source file, but can be pickled with its code."""
+    import cloudpickle
+
+    try:
+        source = inspect.getsource(build).encode()
+    except (OSError, TypeError):
+        source = cloudpickle.dumps(build)
+    return hashlib.sha256(source).hexdigest()
+
+
+def _file_digest(file: Path) -> str:
+    """Of a plug-in's file, and of those beside it that it imports."""
+    finder = ModuleFinder([str(file.parent)])
+    finder.run_script(str(file))
+    files = sorted(path for module in finder.modules.values() if (path := vars(module)["__file__"]))
+    return hashlib.sha256(b"".join(sorted(Path(path).read_bytes() for path in files))).hexdigest()
 
 
 def _check_options(entry: Entry) -> None:
@@ -73,8 +94,9 @@ def load_plugin(path: str | Path) -> None:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
         where = f", line {lines[-1]}" if lines else ""
         raise DisvaeError(f"The plug-in {path} failed{where}: {type(error).__name__}: {error}") from error
+    source = _file_digest(file)
     for key in [key for key, entry in _in_memory.items() if before.get(key) is not entry]:
-        del _in_memory[key]  # another process gets these from the file
+        enter(replace(_in_memory.pop(key), source=source))  # another process gets these from the file
     _files[:] = [*(other for other in _files if other != file), file]
 
 
@@ -114,7 +136,7 @@ def taking_plugins(job: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(job)
     def wrapped(*arguments: Any, plugin: Any = (), **options: Any) -> Any:
         load_installed()
-        for file in plugin if isinstance(plugin, list | tuple) else [plugin] * bool(plugin):
+        for file in filter(None, plugin if isinstance(plugin, list | tuple) else [plugin]):
             load_plugin(file)
         for name, kind in (("method", Method), ("arch", Network), ("terms", Term), ("metrics", Metric)):
             if name in options:

@@ -109,13 +109,16 @@ class Grid:
         asked = {name: value for name, value in self.own.items() if name in CLUSTER_OPTIONS}
         return Cluster(**asked) if self.own.get("slurm") else None
 
-    @property
-    def title(self) -> str:
-        """What every run shares, always with the recipe."""
-        lists: dict[str, list[Any]] = {"data": [Config.data], "recipe": [Config.recipe], **self.lists}
-        parts = [" and ".join(map(os.path.basename, lists.pop("data"))), "recipe " + " and ".join(lists.pop("recipe"))]
+    def title(self, recipes: Iterable[str]) -> str:
+        """What every run shares, and the recipes that they really have."""
+        lists: dict[str, list[Any]] = {"data": [Config.data], **self.lists}
+        parts = [
+            " and ".join(map(os.path.basename, lists.pop("data"))),
+            "recipe " + " and ".join(dict.fromkeys(recipes)),
+        ]
         hidden = {
             "method",
+            "recipe",
             "seed",
             "factor_columns",
             "ignore_columns",
@@ -200,4 +203,6 @@ def _values(name: str, given: Any) -> list[Any]:
 
 
 def _text(value: Any) -> str:
-    return " and ".join(value) if isinstance(value, tuple) else str(value).removesuffix(".0" * isinstance(value, float))
+    if isinstance(value, tuple):
+        return " and ".join(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

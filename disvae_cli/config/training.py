@@ -1,5 +1,6 @@
 """The settings of a training run."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,12 +11,12 @@ from typing import Any
 from disvae_cli.config.catalog import Entry, Method, merged_options
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.config.methods import METHODS, NETWORKS, TERMS
+from disvae_cli.config.methods import METHODS, NETWORKS, SPACES, TERMS
 from disvae_cli.config.option import Option, declared, flag, option, parse_all
 from disvae_cli.config.scores import choose_scores
 from disvae_cli.config.studies import is_rule, parse_correlation, parse_region
 
-NOT_IN_TITLES = ("guide_weight", "covariate_weight", "start_beta")
+RECIPE_NAMES = ("fast", "paper", "linear", "table", "plain-table", "pictures", "two-tone")
 PATH_OPTIONS = ("data", "factors", "pairs")
 # These say how a run is carried out, not which run it is.
 INCIDENTAL = ("device", "cuda_graph", "checkpoint_every", "evaluate_every", "track", "tensorboard")
@@ -37,7 +38,12 @@ class Config(DataOptions):
     method: str = option(str, "beta-vae", "The objective.", panel="Method")
     terms: tuple[str, ...] = option(tuple, (), "Terms from a plug-in, to add to the loss.", panel="Method")
     recipe: str = option(
-        str, "fast", "disvae's own way to train, or the published protocol.", choices=("fast", "paper"), **_RECIPE
+        str,
+        "fast",
+        "How to train. fast picks one of the last four to suit the data, paper is the published protocol, and linear "
+        "is PCA with aligned axes.",
+        choices=RECIPE_NAMES,
+        **_RECIPE,
     )
     arch: str = option(str, None, "The networks.", **_MODEL)
     guide: tuple[str, ...] = option(tuple, (), "Give each of these labels a latent, with its name.", **_STEERING)
@@ -74,8 +80,14 @@ class Config(DataOptions):
     batch_size: int = option(int, None, "Items, or pairs, in a step of one process.", low=1, high=65536, **_TRAINING)
     lr: float = option(float, None, "The learning rate at its peak.", low=0, **_TRAINING)
     seed: int = option(int, 0, "Fixes the initial weights, batches and noise.", low=0, high=2**32 - 1, **_TRAINING)
-    holdout: float = option(
-        float, 0.0, "The share of items to keep out of training, and report on.", low=0, high=0.9, **_TRAINING
+    holdout: float | None = option(
+        float,
+        None,
+        "The share of items to keep out of training, and report on. Default: a tenth, up to 1,000 items; none with "
+        "--recipe paper.",
+        low=0,
+        high=0.9,
+        **_TRAINING,
     )
     correlate: str | None = option(
         str, None, "Train where two factors go together, as in scale~posX=0.8.", metavar="RULE", **_STUDIES
@@ -104,13 +116,31 @@ class Config(DataOptions):
         choices=("auto", "fp32", "bf16"),
         **_HARDWARE,
     )
-    cuda_graph: bool = option(bool, False, "On one CUDA device, replay each step as a graph. Untried.", **_HARDWARE)
+    cuda_graph: bool | None = option(
+        bool, None, "On one CUDA device, replay each step as a graph. Default: yes, except with plug-ins.", **_HARDWARE
+    )
     method_options: Mapping[str, Any] = field(default_factory=dict)  # also those of its networks and terms
     automatic: frozenset[str] = field(default=frozenset(), compare=False)  # what the recipe chose, and not the user
 
     @property
     def entry(self) -> Method:
         return METHODS[self.method]
+
+    @property
+    def space(self) -> str:
+        """The name of its latent space."""
+        return "learnt-prior" if self.prior == "learnt" else self.entry.latent
+
+    @property
+    def condition(self) -> str | None:
+        """The label that its method asks for in each batch."""
+        entry = METHODS.get(self.method)
+        return self.method_options.get(entry.label) if entry and entry.label else None
+
+    @property
+    def labels_used(self) -> tuple[str, ...]:
+        """Those that the user named for training to see."""
+        return (*self.guide, *self.covariates, *filter(None, [self.condition]))
 
     @property
     def added_terms(self) -> tuple[str, ...]:
@@ -122,36 +152,29 @@ class Config(DataOptions):
         return tuple(name for pose, names in POSES.items() if pose in self.pose for name in names)
 
     @property
-    def told(self) -> list[str]:
+    def supervision(self) -> list[str]:
         """What it knew besides the items."""
         words = {"guided by": self.guide, "given": self.covariates, "apart from": self.pose}
         return [f"{word} {' and '.join(names)}" for word, names in words.items() if names]
 
     def parts(self) -> dict[str, Entry | None]:
-        """Its method, networks and terms. An entry is None if its plug-in is not loaded."""
+        """Its method, latent space, networks and terms. An entry is None if its plug-in is not loaded."""
         parts: dict[str, Entry | None] = {f"the method {self.method}": METHODS.get(self.method)}
-        parts |= {f"the networks {self.arch}": NETWORKS.get(self.arch)} if self.arch else {}
+        if self.method in METHODS:
+            parts[f"the latent space {self.entry.latent}"] = SPACES.get(self.entry.latent)
+        if self.arch:
+            parts[f"the networks {self.arch}"] = NETWORKS.get(self.arch)
         return parts | {f"the term {name}": TERMS.get(name) for name in self.added_terms}
 
     @property
-    def title(self) -> str:
-        """The method with its options and recipe, for the head of a table."""
-        numbers = [
-            f"{name} {value:g}"
-            for name, value in self.method_options.items()
-            if isinstance(value, float) and name not in NOT_IN_TITLES
-        ]
-        return ", ".join(
-            [
-                " + ".join([self.method, *self.terms]),
-                *numbers,
-                *self.told,
-                *[f"correlated {self.correlate}"] * is_rule(self.correlate),
-                *[f"without {self.withhold}"] * is_rule(self.withhold),
-                *[f"features of {self.features}"] * bool(self.features),
-                f"recipe {self.recipe}",
-            ]
-        )
+    def is_built_in(self) -> bool:
+        return all(part and part.is_built_in for part in self.parts().values())
+
+    @property
+    def plugin_source(self) -> str:
+        """A digest of the source of its parts that are not built in, or "" if they all are."""
+        sources = "".join(part.source for part in self.parts().values() if part)
+        return hashlib.sha256(sources.encode()).hexdigest()[:8] if sources else ""
 
     def to_dict(self) -> dict[str, Any]:
         """Flat and plain: what config.yaml holds."""
@@ -166,9 +189,14 @@ class Config(DataOptions):
         config.require_plugins()
         config._check_studies()
         own = config.own_options()
-        for name in values.keys() - own.keys():
+        if foreign := sorted(values.keys() - own.keys()):
+            name = foreign[0]
             raise DisvaeError(f"{flag(name)} does not apply to {config.method}. It is an option of {users_of(name)}.")
-        chosen, published = parse_all(own, values), config.entry.paper if config.recipe == "paper" else {}
+        chosen, published = parse_all(own, values), {}
+        if config.entry.label and not chosen.get(config.entry.label):
+            raise DisvaeError(f"{config.method} needs a label. Name one with {flag(config.entry.label)}.")
+        if config.recipe == "paper":  # which trains on every item
+            config, published = replace(config, holdout=config.holdout or 0.0), dict(config.entry.paper)
         options: dict[str, Any] = {}
         for name, entry in own.items():
             default = published.get(name, entry.default)
@@ -211,7 +239,7 @@ DEVICE_OPTIONS = {name: _COMMON[name] for name in ("device", "precision")}
 
 
 def entry_options() -> dict[str, Option]:
-    return merged_options([*METHODS.values(), *NETWORKS.values(), *TERMS.values()], "Method")
+    return merged_options(_all_parts(), "Method")
 
 
 def train_options() -> dict[str, Option]:
@@ -226,9 +254,11 @@ def train_options() -> dict[str, Option]:
 
 
 def users_of(option: str) -> str:
-    return ", ".join(
-        one.name for catalog in (METHODS, NETWORKS, TERMS) for one in catalog.values() if option in one.options
-    )
+    return ", ".join(part.name for part in _all_parts() if option in part.options)
+
+
+def _all_parts() -> list[Entry]:
+    return [*METHODS.values(), *SPACES.values(), *NETWORKS.values(), *TERMS.values()]
 
 
 def gather(config_file: str | Path | None, flags: Mapping[str, Any]) -> dict[str, Any]:

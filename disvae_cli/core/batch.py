@@ -9,7 +9,8 @@ class Batch(dict[str, Tensor]):
     x: B x item, or B x 2 x item for pairs. A table's missing cell is NaN.
     progress: the share of the run that is done.
     warmth: rises from 0 to 1 over the recipe's warm-up; always 1 without one.
-    sharpness: likewise, but evenly from the start. The table recipe lowers its noise by it.
+    anneal: likewise, but evenly from the start. The table recipe lowers its noise by it.
+    label: B x width, for a method that asks for one: a standardised number, or a class as a one-hot row.
     shift: B x D angles that take a pair's first item to its second; NaN where unknown.
     """
 

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.form import Form
 
 CONSTANTS = {"bernoulli": 0.0, "gaussian": 0.5 * math.log(math.pi), "laplace": math.log(2)}  # for each value
+COLOUR_ITEMS = 256  # from which the mean colour is taken
 
 
 class Likelihood(nn.Module):
@@ -21,6 +22,7 @@ class Likelihood(nn.Module):
 
     shape: tuple[int, ...]  # of the encoder's input, and the decoder's output
     constant: float  # what `loss` leaves out
+    is_standardised = False  # whether each feature has mean 0 and variance 1, and so can be far from the rest
 
     def features(self, items: Tensor, dtype: torch.dtype) -> Tensor:
         """What the encoder sees, with NaN for what is missing."""
@@ -30,12 +32,19 @@ class Likelihood(nn.Module):
         """The expected features, flattened."""
         raise NotImplementedError
 
-    def loss(self, output: Tensor, items: Tensor, sharpness: Tensor | None = None) -> Tensor:
+    def loss(self, output: Tensor, items: Tensor, anneal: Tensor | None = None) -> Tensor:
         raise NotImplementedError
 
     def mean(self, output: Tensor, items: Tensor | None = None) -> Tensor:
         """The expected items, flattened. Counts take their totals from `items`, if given."""
         return self.predicted(output)
+
+    def start_from(self, items: Tensor, last_layer: nn.Module) -> None:
+        """Before training, take from a sample of items whatever spares the first updates."""
+
+    def novel_cells(self, items: Tensor) -> Tensor:
+        """How many of each item's values `features` cannot show, since training never saw their like."""
+        return torch.zeros(len(items))
 
     def from_own_units(self, values: Tensor) -> Tensor:
         return values
@@ -45,8 +54,9 @@ class Likelihood(nn.Module):
 
 
 class Pixels(Likelihood):
-    def __init__(self, name: str, form: Preprocessing) -> None:
+    def __init__(self, name: str, form: Form, starts_at_mean: bool = False) -> None:
         super().__init__()
+        self.starts_at_mean = starts_at_mean
         self.name, self.shape, self.constant = name, form.shape, CONSTANTS[name] * math.prod(form.shape)
 
     def features(self, items: Tensor, dtype: torch.dtype) -> Tensor:
@@ -55,7 +65,14 @@ class Pixels(Likelihood):
     def predicted(self, output: Tensor) -> Tensor:
         return output.sigmoid()
 
-    def loss(self, output: Tensor, items: Tensor, sharpness: Tensor | None = None) -> Tensor:
+    @torch.no_grad()
+    def start_from(self, items: Tensor, last_layer: nn.Module) -> None:
+        """The decoder starts by drawing the mean colour, except under a published protocol."""
+        if self.starts_at_mean and (bias := getattr(last_layer, "bias", None)) is not None:
+            colour = self.features(items[:COLOUR_ITEMS], torch.float32).mean((0, 1, 2)).logit(1e-3)
+            bias.view(-1, len(colour)).copy_(colour)
+
+    def loss(self, output: Tensor, items: Tensor, anneal: Tensor | None = None) -> Tensor:
         target = self.features(items, output.dtype).flatten(1)
         if self.name != "bernoulli":
             return fixed_loss(self.name, output.sigmoid() - target).sum(-1)

@@ -10,8 +10,9 @@ from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.methods import TERMS
 from disvae_cli.config.training import Config
 from disvae_cli.core.batch import Batch
-from disvae_cli.core.model import Model, Spec
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.core.model import Model
+from disvae_cli.core.spec import Spec
+from disvae_cli.records.forms.form import Form
 
 Terms = dict[str, tuple[Tensor | float, Tensor]]  # name: (weight, value)
 
@@ -22,16 +23,17 @@ class Forward:
     def __init__(self, model: Model, batch: Batch) -> None:
         self.model, self.batch = model, model.prepared(batch)
         self.posterior = model.posterior(self.batch)
-        self.shown: Tensor | None = None  # 0 for each latent that the decoder is not to see
-        self.fixed: Tensor | None = None  # true for each latent that the reconstruction is not to shape
+        self.visible: Tensor | None = None  # 0 for each latent that the decoder is not to see
+        self.detached: Tensor | None = None  # true for each latent that the reconstruction is not to shape
 
     @cached_property
     def sample(self) -> Tensor:
-        return self.posterior.sample() if self.shown is None else self.posterior.sample() * self.shown
+        z = self.posterior.sample()
+        return z if self.visible is None else z * self.visible
 
     @cached_property
     def reconstruction(self) -> Tensor:
-        z = self.sample if self.fixed is None else torch.where(self.fixed, self.sample.detach(), self.sample)
+        z = self.sample if self.detached is None else torch.where(self.detached, self.sample.detach(), self.sample)
         return self.model.reconstruction(z, self.batch).mean()
 
     @cached_property
@@ -86,7 +88,8 @@ class Objective(nn.Module):
         """The loss, and everything to log as one vector."""
         forward = Forward(self.model, batch)
         for term in self.added.values():
-            getattr(term, "prepare", id)(forward)
+            if hasattr(term, "prepare"):
+                term.prepare(forward)  # type: ignore[operator]
         loss = self.loss(forward)
         for term in self.added.values():
             loss.terms |= term(forward)
@@ -102,15 +105,15 @@ class Objective(nn.Module):
         with torch.no_grad():
             numbers = torch.stack(list(values.values()))
             self.logged = list(values)
-            if forward.posterior.logvar is not None:
+            if forward.posterior.logvar is not None:  # and so a KL
                 numbers = torch.cat([numbers, forward.kl])
                 self.logged += ["kl_per_latent"] * len(forward.kl)
         return total, numbers
 
 
-def build_objective(config: Config, form: Preprocessing, items: int) -> Objective:
+def build_objective(config: Config, form: Form, items: int) -> Objective:
     """The objective of a resolved config, for `items` training items."""
-    spec = Spec(config, form, config.entry.latent, items)
+    spec = Spec(config, form, config.space, items)
     objective = config.entry.call(spec=spec, **config.method_options)
     if not isinstance(objective, Objective):
         raise DisvaeError(f"The method {config.method} must be a subclass of disvae_cli.plugin.Objective.")

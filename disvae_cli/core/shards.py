@@ -20,7 +20,7 @@ FEWEST_VALUES, MOST_SHARDS = 1 << 16, 16
 
 Part = TypeVar("Part")
 Done = TypeVar("Done")
-Job = Callable[[Tensor, slice], Tensor]  # from some items' inputs, and their place in the batch, to their outputs
+ItemJob = Callable[[Tensor, slice], Tensor]  # from some items' inputs, and their place in the batch, to their outputs
 
 
 class _Team(threading.local):
@@ -64,7 +64,7 @@ def spread(job: Callable[[Part], Done], parts: Sequence[Part]) -> list[Done]:
         _team.pool = pool
 
 
-def in_shards(job: Job, x: Tensor, weights: Sequence[Tensor], values: int) -> Tensor:
+def in_shards(job: ItemJob, x: Tensor, weights: Sequence[Tensor], values: int) -> Tensor:
     """`job` on all of `x`. It treats each item alone, with these weights, and reads or writes `values` for each."""
     count = min(team_size(), MOST_SHARDS, len(x), len(x) * values // FEWEST_VALUES)
     if count < 2:
@@ -80,7 +80,7 @@ class _Shards(torch.autograd.Function):
     """Each shard has a graph of its own, so that the backward pass is spread too."""
 
     @staticmethod
-    def forward(ctx: Any, job: Job, parts: list[slice], x: Tensor, *weights: Tensor) -> Tensor:
+    def forward(ctx: Any, job: ItemJob, parts: list[slice], x: Tensor, *weights: Tensor) -> Tensor:
         def run(part: slice) -> tuple[slice, list[Tensor], Tensor]:
             with torch.enable_grad():
                 piece = x.detach()[part].requires_grad_(x.requires_grad)

@@ -12,8 +12,9 @@ import torch
 from torch import nn
 
 from disvae_cli.config.training import Config
-from disvae_cli.core.latents import GaussianPosterior, Quantised
 from disvae_cli.core.objective import Forward, Terms
+from disvae_cli.core.spaces.gaussian import GaussianPosterior
+from disvae_cli.core.spaces.quantised import Quantised
 
 PACE, FIRST_LOGVAR = 5, -2.0
 EMPTY_LOGVAR = -0.3  # with more noise than this a latent is empty, and stays as it is
@@ -37,7 +38,7 @@ class SoftStart(nn.Module):
         rounded = warmth * (soft.logvar < EMPTY_LOGVAR)  # D
         forward.sample = torch.lerp(scale * soft.sample(), forward.posterior.sample(), rounded)
         # From a quarter to all of it, between an eighth and three eighths of the warm-up.
-        beta = self.beta * (0.25 + 0.75 * (4 * forward.batch.get("sharpness", warmth) - 0.5).clamp(0, 1))
+        beta = self.beta * (0.25 + 0.75 * (4 * forward.batch.get("anneal", warmth) - 0.5).clamp(0, 1))
         return {
             "reconstruction": (1, forward.reconstruction),
             "soft_start": (beta, (soft.kl().mean(0) * (1 - rounded)).sum()),

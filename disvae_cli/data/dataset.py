@@ -1,14 +1,17 @@
 """The record that every reader returns."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
+from disvae_cli.config.errors import Progress
+from disvae_cli.data.rows import in_blocks
 from disvae_cli.data.tables.sheet import Sheet
 from disvae_cli.records.factors import Factors
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.form import Form
 
 
 class Items(Protocol):
@@ -29,7 +32,7 @@ def extras_of(items: Items) -> dict[str, np.ndarray]:
 class Dataset:
     source: str  # the built-in name, or an absolute path
     items: Items
-    preprocessing: Preprocessing
+    preprocessing: Form
     fingerprint: str  # of the items' content and order: equal wherever the data is moved to
     factors: Factors | None = None
     names: Sequence[str] | None = None  # the items' ids, where they are not row numbers
@@ -37,6 +40,7 @@ class Dataset:
     sheet: Sheet | None = None  # a table as it was read
     inputs: Sequence[str] = ()  # what that sheet calls the model's columns
     pictures: Items | None = None  # where the items are their features
+    is_drawn: bool = False  # built in, and drawn as they are asked for
 
     def __len__(self) -> int:
         return len(self.items)
@@ -46,9 +50,23 @@ class Dataset:
         return extras_of(self.items)
 
     @property
-    def shown(self) -> Items:
+    def displayed(self) -> Items:
         """What people look at."""
         return self.items if self.pictures is None else self.pictures
+
+    def blocks(self, progress: Progress = None) -> Iterator[np.ndarray]:
+        """All its rows, a few at a time."""
+        return in_blocks(np.arange(len(self)), self.preprocessing.shape, progress)
+
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        """A number for each item, which is the same in any file and order: the CRC-32 of its values."""
+        if self.is_drawn:  # drawing them all would take seconds, and they lie in no file
+            return (rows + zlib.crc32(self.fingerprint.encode())).astype(np.uint32)
+        keys: list[int] = []
+        for block in in_blocks(rows, self.preprocessing.displayed.shape):
+            items = np.ascontiguousarray(self.displayed[block])
+            keys += [zlib.crc32(item) for item in items.reshape(len(block), -1)]
+        return np.array(keys, np.uint32)
 
     def ids(self, rows: np.ndarray) -> list[str]:
         return [str(row) if self.names is None else self.names[row] for row in rows.tolist()]

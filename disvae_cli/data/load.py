@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -35,10 +36,18 @@ from disvae_cli.data.tables.sources import WORKBOOK_SUFFIXES, is_table_file, rea
 from disvae_cli.data.tables.table import load_table
 from disvae_cli.files.pictures import PICTURE_SUFFIXES
 from disvae_cli.records.factors import Factors
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.form import Form
+from disvae_cli.records.forms.pictures import BYTES, PictureForm
+from disvae_cli.records.forms.table import TableForm
 
 CELEBA_SIZE = (218, 178)
-TABLE_OPTIONS = ("keep_columns", "categorical", "header", "transpose", "missing")
+_HOLDS = {"pictures": "images", "table": "a table"}
+# The options that do not apply to each kind of data.
+_OTHER_OPTIONS = {
+    "pictures": ("keep_columns", "categorical", "header", "transpose", "missing"),
+    "table": ("image_size", "resize", "channels"),
+}
+Kind = TypeVar("Kind", bound=Form)
 
 
 def is_built_in(name: str) -> bool:
@@ -47,10 +56,10 @@ def is_built_in(name: str) -> bool:
 
 def load_dataset(
     options: DataOptions,
-    preprocessing: Preprocessing | None = None,
+    preprocessing: Form | None = None,
     array: np.ndarray | None = None,
     progress: Progress = None,
-    holdout: float = 0.0,
+    holdout: float | None = 0.0,
     sizer: Sizer = None,
     labels: Sequence[str] = (),
 ) -> Dataset:
@@ -58,7 +67,7 @@ def load_dataset(
 
     A table's columns that are named in `labels` are labels too.
     """
-    if preprocessing and not options.missing:  # a mark for missing cells stays one
+    if isinstance(preprocessing, TableForm) and not options.missing:  # a mark for missing cells stays one
         options = replace(options, missing=preprocessing.missing)
     reader = _Reader(options, preprocessing, progress, holdout, sizer, labels)
     if array is not None:
@@ -69,7 +78,10 @@ def load_dataset(
         dataset = reader.from_path(locate(options.data))
     dataset = _with_labels(dataset, reader.options, reader.named_labels)
     if preprocessing is None and not is_built_in(options.data):
-        notes.info(_summary(dataset))
+        lines = dataset.preprocessing.reading_notes(len(dataset))
+        if dataset.factors:
+            lines.append(f"Labels: {examples(dataset.factors.names, 12)}")
+        notes.info("\n".join(lines))
     return dataset
 
 
@@ -94,9 +106,9 @@ class _Reader:
     def __init__(
         self,
         options: DataOptions,
-        trained: Preprocessing | None,
+        trained: Form | None,
         progress: Progress,
-        holdout: float,
+        holdout: float | None,
         sizer: Sizer,
         labels: Sequence[str],
     ) -> None:
@@ -105,14 +117,14 @@ class _Reader:
         self.named_labels = False  # the user named some of a table's own columns as labels
 
     def from_built_in(self, name: str) -> Dataset:
-        self._expect(name, "built-in images", "key", "channels")
+        trained = self._expect(name, PictureForm, "key", "channels")
         if os.path.exists(name) and self.trained is None:
             notes.warning(f"Using the built-in {name}. For the path of that name, write ./{name}")
-        dataset = load_built_in(name)
+        dataset = replace(load_built_in(name), is_drawn=True)
         shape = dataset.preprocessing.shape
-        form = self.trained or replace(
+        form = trained or replace(
             image_form((*shape, *shape[:2]), self.options, max(shape), self.sizer),
-            pixel_ranges=dataset.preprocessing.pixel_ranges,
+            pixel_ranges=(BYTES,),
         )
         if form.shape == shape:
             return replace(dataset, preprocessing=form)
@@ -122,7 +134,6 @@ class _Reader:
 
     def from_memory(self, given: np.ndarray) -> Dataset:
         if sheet := sheet_in_memory(given, self.options):
-            self._expect(sheet.path, "a table")
             return self._from_sheet(IN_MEMORY, sheet)
         try:
             array = containers.in_memory("The array", np.asarray(given))
@@ -144,13 +155,12 @@ class _Reader:
                 self.options = replace(self.options, factors=self.options.factors or str(attributes))
                 source = replace(source, survey=lambda: (USUAL_SIDE, USUAL_SIDE, 3, *CELEBA_SIZE), part="celeba")
         if source:
-            self._expect(path, "images", "key", "channels")
-            return load_images(source, self.options, self.trained, self.progress, self.sizer)
+            trained = self._expect(path, PictureForm, "key", "channels")
+            return load_images(source, self.options, trained, self.progress, self.sizer)
         if is_table_file(path):
-            self._expect(path, "a table", *["key"] * (suffix not in (*WORKBOOK_SUFFIXES, ".h5ad")))
-            return self._from_sheet(
-                str(path), read_sheet(path, self.options, self.trained.columns if self.trained else ())
-            )
+            unused = () if suffix in (*WORKBOOK_SUFFIXES, ".h5ad") else ("key",)
+            table = self._expect(path, TableForm, *unused)
+            return self._from_sheet(str(path), read_sheet(path, self.options, table.columns if table else ()))
         if suffix not in containers.SUFFIXES:
             raise DisvaeError(
                 f"Cannot tell what {path} is. --data takes a folder of images, an array "
@@ -170,32 +180,33 @@ class _Reader:
 
     def _from_array(self, path: Path | None, array: containers.StoredArray) -> Dataset:
         if len((array := as_signals(array, self.options, self.trained)).shape) == 2:
-            self._expect(array.name, "a table")
+            self._expect(array.name, TableForm)
             return self._from_sheet(
                 str(path or IN_MEMORY), MatrixSheet(array.name, array.read(), None, missing=self.options.missing)
             )
-        self._expect(array.name, "images")
-        source = image_source(path, array, self.options, self.trained)
-        return load_images(source, self.options, self.trained, self.progress, self.sizer)
+        trained = self._expect(array.name, PictureForm)
+        source = image_source(path, array, self.options, trained)
+        return load_images(source, self.options, trained, self.progress, self.sizer)
 
     def _from_sheet(self, source: str, sheet: Sheet) -> Dataset:
+        trained = self._expect(sheet.path, TableForm)
         sheet = transposed(sheet, self.options) if self.options.transpose else sheet
-        dataset, rest = load_table(source, sheet, self.options, self.trained, self.holdout, self.labels)
+        dataset, rest = load_table(source, sheet, self.options, trained, self.holdout, self.labels)
         self.options, self.named_labels = rest, rest.factor_columns != self.options.factor_columns or bool(self.labels)
         return dataset
 
-    def _expect(self, source: object, kind: str, *unused: str) -> None:
-        """Refuse data of the wrong kind for the model, and options that would do nothing."""
-        is_table = kind == "a table"
+    def _expect(self, source: object, kind: type[Kind], *unused: str) -> Kind | None:
+        """The run's form, if any. Refuses data of the wrong kind for the model, and options that would do nothing."""
+        holds = _HOLDS[kind.kind]
         if self.trained is None:
-            for name in (*unused, *(("image_size", "resize", "channels") if is_table else TABLE_OPTIONS)):
+            for name in (*unused, *_OTHER_OPTIONS[kind.kind]):
                 if getattr(self.options, name):
-                    raise DisvaeError(f"{flag(name)} does not apply to {source}, which holds {kind}.")
-        elif self.trained.is_table != is_table:
-            wanted = "a table of" if self.trained.is_table else "images of"
-            raise DisvaeError(
-                f"{source} holds {kind}, but the model was trained on {wanted} {self.trained.describe()}."
-            )
+                    raise DisvaeError(f"{flag(name)} does not apply to {source}, which holds {holds}.")
+            return None
+        if not isinstance(self.trained, kind):
+            wanted = f"{self.trained.noun}s of {self.trained.describe()}"
+            raise DisvaeError(f"{source} holds {holds}, but the model was trained on {wanted}.")
+        return self.trained
 
 
 def _with_labels(dataset: Dataset, options: DataOptions, keep_own: bool) -> Dataset:
@@ -212,14 +223,3 @@ def _with_labels(dataset: Dataset, options: DataOptions, keep_own: bool) -> Data
     else:
         return dataset
     return replace(dataset, factors=factors)
-
-
-def _summary(dataset: Dataset) -> str:
-    form = dataset.preprocessing
-    if form.is_table:
-        lines = [f"Read {len(dataset):,} rows of {form.describe()}, each standardised: {examples(form.columns, 12)}"]
-        lines += [f"Ids: '{form.id_column}'"] if form.id_column else []
-    else:
-        scales = " and ".join(known.describe() for known in form.pixel_ranges)
-        lines = [f"Read {len(dataset):,} images as {form.describe()} (see --image-size), on a scale of {scales}."]
-    return "\n".join([*lines, f"Labels: {examples(dataset.factors.names, 12)}"] if dataset.factors else lines)

@@ -16,9 +16,21 @@ SIGNS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.l
 FEWEST_ITEMS, TOLERANCE, HALVINGS = 10, 0.05, 14
 
 
+def held_out_rows(config: Config, dataset: Dataset) -> np.ndarray:
+    """Unless the user chose the share, it has no withheld items; nor scarce labels, which are too precious."""
+    held = hold_out(len(dataset), config.holdout)[1]
+    if config.holdout is None and is_rule(config.withhold):
+        held = held[~in_region(dataset, str(config.withhold), "--withhold")[held]]
+    if config.holdout is not None or not config.guide or config.guide_items:
+        return held
+    columns = [label_column(dataset, name, "--guide") for name in config.guide]
+    is_labelled = ~np.isnan(cast(Factors, dataset.factors).values[:, columns]).all(1)
+    return held[~is_labelled[held]] if is_labelled.mean() <= 0.5 else held
+
+
 def training_rows(config: Config, dataset: Dataset) -> np.ndarray:
     """The same for every seed."""
-    rows = hold_out(len(dataset), config.holdout)[0]
+    rows = np.delete(np.arange(len(dataset)), held_out_rows(config, dataset))
     if is_rule(config.withhold):
         rows = rows[~in_region(dataset, str(config.withhold), "--withhold")[rows]]
         if len(rows) < FEWEST_ITEMS:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from disvae_cli.figures.labels import plain_text, shortened
-from disvae_cli.records.traversal import Traversal
+from disvae_cli.records.traversal import TableTraversal
 
 MOST_COLUMNS = 6
 _PANEL_WIDTH, _PLOT_WIDTH, _PANEL_HEIGHT, _PLOT_HEIGHT = 6.6, 2.6, 2.5, 1.7  # inches
@@ -17,7 +17,7 @@ _CURVE_WIDTH = 4.7
 
 
 @plain_text()
-def table_traversal(traversal: Traversal) -> Figure:
+def table_traversal(traversal: TableTraversal) -> Figure:
     """A panel for each latent. The curves share one scale, and the legend gives each column's own units."""
     form, count = traversal.preprocessing, len(traversal.latents)
     across = 1 if count < 4 else 2

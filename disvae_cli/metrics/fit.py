@@ -6,7 +6,6 @@ import numpy as np
 
 from disvae_cli.metrics.result import Result, Undefined
 from disvae_cli.metrics.sample import standardised
-from disvae_cli.metrics.unlabelled import kl
 from disvae_cli.records.codes import Encoded
 
 LIKELIHOOD_ITEMS, FEWEST_SEEN = 256, 30
@@ -29,6 +28,10 @@ class Fit(Protocol):
         """Each item's reconstruction loss, from one sampled code."""
 
     @property
+    def kls(self) -> np.ndarray:
+        """Each item's KL from the model's own prior, or NaN."""
+
+    @property
     def features(self) -> np.ndarray:
         """Of the first items, flattened."""
 
@@ -36,7 +39,7 @@ class Fit(Protocol):
 
     def predicted(self, count: int) -> np.ndarray: ...
 
-    def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray: ...
+    def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray | None: ...
 
     def sides(self, region: str | None) -> tuple[Side, Side]:
         """Some items outside a region, and some inside it."""
@@ -59,9 +62,9 @@ def explained_pca(fit: Fit | None, active: np.ndarray) -> float:
 
     features, training = _needed(fit).features, _needed(fit).training_features()
     centre, count = _column_means(training), min(int(active.sum()), *training.shape)
-    axes = randomized_svd(np.nan_to_num(training - centre), max(1, count), n_oversamples=54, n_iter=3, random_state=0)[
-        2
-    ][:count]
+    centred = np.nan_to_num(training - centre)
+    _, _, axes = randomized_svd(centred, max(1, count), n_oversamples=54, n_iter=3, random_state=0)
+    axes = axes[:count]
     return _share(features, centre + np.nan_to_num(features - centre) @ axes.T @ axes)
 
 
@@ -83,17 +86,26 @@ def reconstruction(fit: Fit | None) -> float:
     return float(_needed(fit).losses.mean())
 
 
+def kl(fit: Fit | None, encoded: Encoded) -> float:
+    """A learnt prior is known only to the model. Codes by themselves are measured against the standard normal."""
+    if fit is not None and np.isfinite(fit.kls).all():
+        return float(fit.kls.mean())
+    if (per_latent := encoded.kl()) is None:
+        raise Undefined("needs the posterior's variance (logvar)")
+    return float(per_latent.sum())
+
+
 def elbo(fit: Fit | None, encoded: Encoded) -> float:
-    return -reconstruction(fit) - _needed(fit).constant - kl(encoded)
+    return -reconstruction(fit) - _needed(fit).constant - kl(fit, encoded)
 
 
 def log_likelihood(fit: Fit | None, encoded: Encoded, rng: np.random.Generator, likelihood_samples: int) -> float:
     """Items differ far more in their ELBO than in its gap to the likelihood, so only the gap comes from a few."""
     fit, few = _needed(fit), rng.permutation(len(encoded.mean))[:LIKELIHOOD_ITEMS]
-    if encoded.kind != "gaussian" or encoded.poses.any():
-        raise Undefined("needs Gaussian latents, and no pose")
-    gaps = fit.log_likelihoods(few, likelihood_samples) + fit.losses[few] + fit.constant
-    return elbo(fit, encoded) + float(gaps.mean()) + kl(encoded.take(few))
+    estimates = None if encoded.poses.any() else fit.log_likelihoods(few, likelihood_samples)
+    if estimates is None:
+        raise Undefined("needs Gaussian or class latents, and no pose")
+    return elbo(fit, encoded) + float(np.mean(estimates + fit.losses[few] + fit.constant + fit.kls[few]))
 
 
 def withheld(fit: Fit | None, region: str | None, rng: np.random.Generator) -> Result:

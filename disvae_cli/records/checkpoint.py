@@ -9,8 +9,8 @@ from typing import get_origin
 import numpy as np
 
 from disvae_cli.config.training import Config
+from disvae_cli.records.forms.form import Form
 from disvae_cli.records.latents import Latent
-from disvae_cli.records.preprocessing import Preprocessing
 
 Arrays = dict[str, np.ndarray]
 TRACKED = "scores/"  # starts the names, in the history, of the scores taken during training
@@ -30,6 +30,9 @@ class Facts:
     world_size: int
     versions: dict[str, str]
     terms: dict[str, float]  # of the objective, on a sample of the training items; none after `align`
+    space: str  # the name of its latent space, which a run needs even without its method's plug-in
+    plugin_source: str = ""  # a digest, if any part of it came from a plug-in
+    is_linear: bool = False  # the model is PCA, by request or because the networks did no better
     aligned_afterwards: bool = False
     weights_id: str = ""  # as it was before a migration, so that the run still knows its codes and scores
     own_model: bool = False  # a plug-in's method changed the model, which so cannot be built without it
@@ -47,7 +50,7 @@ class Facts:
 class Checkpoint:
     path: Path
     config: Config
-    preprocessing: Preprocessing
+    preprocessing: Form
     facts: Facts
     latents: tuple[Latent, ...]
     arrays: dict[str, Arrays]  # by group

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from disvae_cli.records.latents import Latent, described
 ACTIVE_VARIANCE = 0.01
 # Below this KL a mean may still follow a factor, but the posterior's noise hides it from the decoder.
 ACTIVE_KL = 0.1
+OTHER_CLASS = np.float32(4)  # the squared distance between two classes, as between codes two deviations apart
 COLLAPSE_ADVICE = (
     "Every latent has collapsed: the model ignores its input. "
     "Train for more --steps, or with a weaker penalty (such as a lower --beta)."
@@ -25,6 +27,7 @@ class Encoded:
     mean: np.ndarray  # N x D float32: a posterior mean, a quantised level, or an angle in [-pi, pi]
     logvar: np.ndarray | None = None  # N x D float32: Gaussian log-variance, or a circle's log diffusion time
     latents: tuple[Latent, ...] = ()  # Gaussian, unless given
+    item_kl: np.ndarray | None = None  # N x D, where the KL does not follow from the mean and the log-variance
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "latents", self.latents or described(["gaussian"] * self.mean.shape[1]))
@@ -41,25 +44,41 @@ class Encoded:
     def poses(self) -> np.ndarray:
         return np.array([latent.is_pose for latent in self.latents])
 
+    @property
+    def class_latents(self) -> np.ndarray:
+        return np.array([latent.kind == "class" for latent in self.latents])
+
     def only(self, columns: np.ndarray) -> "Encoded":
         latents = tuple(latent for latent, is_kept in zip(self.latents, columns, strict=True) if is_kept)
-        return Encoded(self.mean[:, columns], None if self.logvar is None else self.logvar[:, columns], latents)
+        return self._part(np.s_[:, columns], latents)
 
     def take(self, rows: np.ndarray) -> "Encoded":
-        return Encoded(self.mean[rows], None if self.logvar is None else self.logvar[rows], self.latents)
+        return self._part(rows, self.latents)
+
+    def _part(self, index: Any, latents: tuple[Latent, ...]) -> "Encoded":
+        parts = {name: array[index] for name, array in self.arrays().items()}
+        return Encoded(parts["mean"], parts.get("logvar"), latents, parts.get("kl"))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Those that it has, by their names in a file."""
+        named = {"mean": self.mean, "logvar": self.logvar, "kl": self.item_kl}
+        return {name: array for name, array in named.items() if array is not None}
 
     def squared_offsets(self, code: np.ndarray) -> np.ndarray:
-        """N x D, from one code. A latent that wraps is measured the short way round."""
+        """N x D, from one code. A latent that wraps is measured the short way round, and classes have no order."""
         offsets = np.abs(self.mean - code)
         periods = np.array([latent.period or np.inf for latent in self.latents], np.float32)
-        return np.square(np.minimum(offsets, np.abs(periods - offsets)))
+        squares = np.square(np.minimum(offsets, np.abs(periods - offsets)))
+        return np.where(self.class_latents, OTHER_CLASS * (offsets >= 0.5), squares)
 
     def turnable(self) -> np.ndarray:
         return np.array([latent.turnable for latent in self.latents])
 
     def kl(self) -> np.ndarray | None:
         """Each latent's average KL from the prior in nats, where the posterior has one."""
-        if self.logvar is None:
+        if self.item_kl is not None:
+            return self.item_kl.mean(0, dtype=np.float64)
+        if self.logvar is None or self.kind == "continuous" or self.class_latents.any():
             return None
         mean, logvar = self.mean.astype(np.float64), self.logvar.astype(np.float64)
         kl = 0.5 * (np.where(self.circles, np.log(2 * np.pi), mean**2 + np.exp(logvar)) - logvar - 1).mean(0)
@@ -92,3 +111,4 @@ class Latents:
     ids: Sequence[str]  # row numbers, where the file has none
     factors: Factors | None
     weights_id: str | None = None  # of the run that encoded them, where known
+    label_seen: np.ndarray | None = None  # N booleans: whether that run was guided by the item's labels

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.form import Form
 
 
 @dataclass(frozen=True, repr=False)
@@ -15,17 +15,17 @@ class Decoded:
     codes: np.ndarray  # N x D
     ids: list[str]
     inputs: np.ndarray | None  # that were reconstructed, like `values`
-    preprocessing: Preprocessing
+    preprocessing: Form
     expected: np.ndarray  # `values` before a table's cells were rounded to their types
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return self.preprocessing.columns
+        return getattr(self.preprocessing, "columns", ())
 
     @property
     def in_own_units(self) -> np.ndarray:
         """`values` on the training data's scale, for images too."""
-        return self.values if self.columns else self.preprocessing.in_own_units(self.values)
+        return self.preprocessing.in_file_units(self.values)
 
     def __repr__(self) -> str:
         return f"Decoded(values {self.values.shape})"

@@ -12,6 +12,8 @@ ANGLE_GAIN = math.sqrt(3) / math.pi
 # Each kind, and the length after which its values repeat. An angle and its radius are a ring that was cut open.
 PERIODS = {
     "gaussian": None,
+    "continuous": None,  # a number whose prior is not the standard normal
+    "class": None,
     "angle": 2 * math.pi * ANGLE_GAIN,
     "radius": None,
     "quantised": None,
@@ -51,6 +53,11 @@ class LabelScale:
         code = ((self.classes.index(text) if self.classes else float(text)) - self.centre) / self.spread
         return math.log(max(code, 0.01) / max(1 - code, 0.01)) if self.is_logit else code
 
+    @property
+    def width(self) -> int:
+        """In a batch, where a class is a row of zeros and ones."""
+        return len(self.classes) or 1
+
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "LabelScale":
         return replace(cls(**stored), classes=tuple(stored["classes"]))
@@ -61,6 +68,7 @@ class Latent:
     name: str
     kind: str = "gaussian"
     scale: LabelScale | None = None  # of a guided latent
+    classes: tuple[str, ...] = ()  # of a class latent, whose code is a class's place among these
 
     def __post_init__(self) -> None:
         if self.kind not in PERIODS or not isinstance(self.name, str):
@@ -70,19 +78,30 @@ class Latent:
         """In the units that people think in."""
         if self.scale:
             return self.scale.text(value)
+        if self.classes:
+            return self.classes[min(max(round(value), 0), len(self.classes) - 1)]
         if self.is_circle or self.kind == "rotation":
             return f"{math.degrees(value) if self.is_circle else value:z.0f}\N{DEGREE SIGN}"
         return f"{value:z.1f} px" if self.kind == "pixels" else f"{value:z.2f}"
 
     def code_for(self, text: str) -> float:
         """The reverse of `text`. Raises ValueError."""
-        if not math.isfinite(value := self.scale.code_for(text) if self.scale else float(text)):
+        if self.classes:
+            return self.classes.index(text)
+        value = self.scale.code_for(text) if self.scale else float(text)
+        if not math.isfinite(value):
             raise ValueError(text)
         return math.radians(value) if self.is_circle else value
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Latent":
-        return replace(cls(**stored), scale=LabelScale.from_json(stored["scale"]) if stored.get("scale") else None)
+        scale = LabelScale.from_json(stored["scale"]) if stored.get("scale") else None
+        return replace(cls(**stored), scale=scale, classes=tuple(stored.get("classes", ())))
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """Those of a class latent, or of the label that guides it."""
+        return self.scale.classes if self.scale else self.classes
 
     @property
     def is_pose(self) -> bool:
@@ -104,8 +123,8 @@ class Latent:
 
     @property
     def family(self) -> str:
-        """Its prior: gaussian, quantised or circular."""
-        return self.kind if self.kind in ("quantised", "circular") else "gaussian"
+        """Its kind, with all that come from a latent space of Gaussians counted as one."""
+        return self.kind if self.kind in ("quantised", "circular", "continuous", "class") else "gaussian"
 
 
 def described(kinds: Iterable[str]) -> tuple[Latent, ...]:

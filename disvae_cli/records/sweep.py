@@ -1,5 +1,6 @@
 """The result of a sweep: its runs, the settings that they share, and the run to use."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -20,7 +21,7 @@ LEAST_FIT = 0.9
 @dataclass(frozen=True)
 class SweepRun:
     setting: str  # such as "beta-vae beta=4": shared by the runs that differ only in their seed
-    options: dict[str, Any]  # those that the label names, the method first
+    options: dict[str, Any]  # those that the label names, the method first; then any that the recipes chose differently
     recipe: str
     data: str
     seed: int
@@ -66,6 +67,16 @@ class Setting:
     recipe: str
     runs: tuple[SweepRun, ...]
     scores: dict[str, Summary]  # with "udr", where there is one
+
+    @property
+    def caption(self) -> str:
+        """Its label, and whatever else sets it apart from the sweep's other settings."""
+        named = {"method", *re.findall(r"(\w+)=", self.label)}
+        parts = [f"{name}={value}".removesuffix(".0") for name, value in self.options.items() if name not in named]
+        linear = sum(run.recipe == "linear" for run in self.runs)
+        if linear and self.options.get("recipe") != "linear":
+            parts.append(f"PCA in {linear} of {len(self.runs)} runs")
+        return f"{self.label} ({', '.join(parts)})" if parts else self.label
 
     @property
     def finished(self) -> int:
@@ -164,7 +175,7 @@ class SweepResult:
 def _names(runs: Iterable[SweepRun]) -> tuple[str, ...]:
     found = dict.fromkeys(name for run in runs for name in run.scores)
     ordered = dict.fromkeys([*(name for name in choose_scores(["all"]) if name in found), *found])
-    return (*ordered, *[UDR] * any(run.udr is not None for run in runs))
+    return (*ordered, *([UDR] if any(run.udr is not None for run in runs) else []))
 
 
 def _summaries(runs: list[SweepRun]) -> dict[str, Summary]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from disvae_cli.records.forms.form import Form
+from disvae_cli.records.forms.table import TableForm
 from disvae_cli.records.latents import Latent
-from disvae_cli.records.preprocessing import Preprocessing
 
 LEAST_SHARE = 0.2  # of the largest move, for a column to count as moved by a latent
 LEAST_MOVE = 0.05  # in standard deviations
@@ -35,7 +36,7 @@ class Traversal:
     """I starting items, L latents and S steps. Images are in [0, 1], and a table's rows are in their own units."""
 
     title: str
-    preprocessing: Preprocessing
+    preprocessing: Form
     items: tuple[str, ...]
     latents: tuple[Swept, ...]
     left_out: tuple[Swept, ...]
@@ -53,6 +54,15 @@ class Traversal:
     def goes_round(self) -> bool:
         return all(latent.is_circle for latent in self.latents)
 
+    def moved_columns(self, most: int) -> list[list[int]]:
+        """For each latent, the columns that it moves, the farthest first. Only a table has any."""
+        return [[] for _ in self.latents]
+
+
+@dataclass(frozen=True, repr=False)
+class TableTraversal(Traversal):
+    preprocessing: TableForm
+
     def curves(self) -> np.ndarray:
         """L x S x F: a table's columns along each sweep, averaged over the starting items."""
         return self.decoded.mean(0)
@@ -62,7 +72,6 @@ class Traversal:
         return np.ptp(self.curves(), axis=1) / self.preprocessing.spread
 
     def moved_columns(self, most: int) -> list[list[int]]:
-        """For each latent, the columns that it moves, the farthest first."""
         return [
             [int(at) for at in np.argsort(-row)[:most] if row[at] >= max(LEAST_SHARE * row.max(), LEAST_MOVE)]
             for row in self.moves()

@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps, colors
 
-from disvae_cli.figures.pictures import picture
-from disvae_cli.figures.table_traversal import MOST_COLUMNS
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.traversal import Traversal
-from disvae_cli.reports.explorer import BAR_REACH
-from disvae_cli.reports.page import picture_uri
+from disvae_cli.reports.kinds import parts_for
 from disvae_cli.runs.examples import Examples
 from disvae_cli.runs.run import Run
 
-STOPS, SHOWN_COLUMNS = 97, 24
+STOPS = 97
 POINTS, POINT_SIDE, MOST_LABELS, MOST_COLOURS = 400, 40, 12, 10
 
 
@@ -24,7 +21,7 @@ def decoder_graph(run: Run) -> dict[str, Any] | None:
     from disvae_cli.runs.tracing import decoder_steps
 
     form = run.preprocessing
-    if form.pictures or not (form.is_table or form.shape[2] in (1, 3)):
+    if form.displayed is not form or not parts_for(form).can_be_drawn_live:
         return None
     return decoder_steps(run.model, len(run.latents))
 
@@ -32,40 +29,27 @@ def decoder_graph(run: Run) -> dict[str, Any] | None:
 def live_decoder(graph: dict[str, Any], traversal: Traversal) -> dict[str, Any]:
     form, sliders = traversal.preprocessing, []
     for latent, values in zip(traversal.latents, traversal.values, strict=True):
-        if latent.kind != "quantised" and not (latent.scale and latent.scale.classes):
+        if latent.kind != "quantised" and not latent.class_names:
             values = np.linspace(values[0], values[-1], STOPS)
         values = np.unique(values).tolist()
         sliders.append({"index": latent.index, "values": values, "texts": list(map(latent.text, values))})
     starts = [
         {"name": name, "code": code} for name, code in zip(traversal.items, traversal.start_codes.tolist(), strict=True)
     ]
-    live = {"graph": graph, "starts": starts, "sliders": sliders, "shape": form.shape, "columns": None}
-    if form.is_table:
-        moved = traversal.moved_columns(MOST_COLUMNS)  # each latent's first, then each one's second, and so on
-        ranked = dict.fromkeys(own[rank] for rank in range(MOST_COLUMNS) for own in moved if rank < len(own))
-        live["columns"] = [
-            {
-                "index": int(at),
-                "name": form.columns[at],
-                "centre": form.centre[at],
-                "reach": BAR_REACH * form.spread[at],
-                "digits": min(20, max(0, 2 - math.floor(math.log10(form.spread[at])))),
-            }
-            for at in sorted(list(dict.fromkeys([*ranked, *range(form.shape[0])]))[:SHOWN_COLUMNS])
-        ]
-    return live
+    columns = parts_for(form).live_columns(traversal)
+    return {"graph": graph, "starts": starts, "sliders": sliders, "shape": form.shape, "columns": columns}
 
 
 def scatter(examples: Examples) -> dict[str, Any]:
     dataset, places = examples.dataset, np.arange(len(examples.rows))[:: math.ceil(len(examples.rows) / POINTS)]
-    rows, is_table = examples.rows[places], dataset.preprocessing.shown.is_table
+    rows, parts = examples.rows[places], parts_for(dataset.preprocessing)
     factors = dataset.factors.take(rows) if dataset.factors else None
     return {
         "codes": examples.encoded.mean[places].astype(float).round(4).tolist(),
         "names": dataset.captions(rows),
-        "pictures": []
-        if is_table
-        else [picture_uri(picture(dataset.shown[row][0]), POINT_SIDE) for row in rows[:, None]],
+        "pictures": list(
+            filter(None, (parts.thumbnail(dataset.displayed[row][0], POINT_SIDE) for row in rows[:, None]))
+        ),
         "labels": [_colouring(factors, k) for k in range(len(factors.names))[:MOST_LABELS]] if factors else [],
     }
 

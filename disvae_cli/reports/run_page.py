@@ -7,38 +7,37 @@ import numpy as np
 from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.traverse import most_cells, traverse
 from disvae_cli.api.verdict import verdict
-from disvae_cli.config.errors import Progress
 from disvae_cli.config.scores import GROUPS, MEANINGS, VITAL, WITHHELD, choose_scores, score_of
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.load import is_built_in
 from disvae_cli.figures.heat_map import heat_map
 from disvae_cli.figures.torus import torus
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.sweep import HEADLINE
 from disvae_cli.records.traversal import Swept, Traversal
-from disvae_cli.reports import charts, example_views
-from disvae_cli.reports.explorer import Explorer, explorer
+from disvae_cli.reports import charts
+from disvae_cli.reports.explorer import EXTREME_ITEMS, Explorer, explorer, extremes
+from disvae_cli.reports.kinds import parts_for
 from disvae_cli.reports.live import decoder_graph, live_decoder, scatter
 from disvae_cli.reports.page import figure_uri, render
-from disvae_cli.runs.examples import Examples, data_if_at_hand, take_examples, take_extremes
+from disvae_cli.runs.examples import Examples, take_examples, take_extremes
+from disvae_cli.runs.job import Job
 from disvae_cli.runs.run import Run
 from disvae_cli.runs.scores.kept_scores import kept_evaluation
 
-TABLE_VALUES, ROW_CELLS = 1 << 22, 2
-SLIDER_STEPS, SLIDER_ITEMS, PICTURE_PAIRS = 17, 4, 12
+SLIDER_STEPS, SLIDER_ITEMS, ROW_CELLS = 17, 4, 2
 
 
-def run_page(run: Run, hardware: dict[str, Any], progress: Progress, data_options: dict[str, Any], items: Any) -> str:
-    dataset = data_if_at_hand(run, progress, data_options)
-    evaluation = _evaluation(run, dataset, hardware, progress, data_options)
+def run_page(job: Job, items: Any) -> str:
+    run, dataset = job.run, job.dataset_if_at_hand()
+    evaluation = _evaluation(job, dataset)
     graph = decoder_graph(run)
-    is_real = graph is None and dataset is not None and not run.preprocessing.shown.is_table
+    is_real = graph is None and dataset is not None and parts_for(run.preprocessing).shows_real_items
     traversal = _fine_traversal(
-        run, hardware, evaluation, data_options | {"real": is_real} | ({"items": items} if items else {})
+        run, job.hardware, evaluation, job.data_options | {"real": is_real} | ({"items": items} if items else {})
     )
     live = graph and live_decoder(graph, traversal)
     sliders = explorer(traversal, with_frames=not live)
-    examples, shown = _show_data(run, dataset, hardware, traversal) if dataset else (None, None)
+    examples, shown = _show_data(job, traversal) if dataset else (None, None)
     circles = None
     if run.sample.circles.any():
         plot = torus(examples.encoded.mean, examples.factors) if examples else torus(run.sample.mean, None)
@@ -74,6 +73,7 @@ def _fine_traversal(
 ) -> Traversal:
     sample = run.sample
     steps = SLIDER_STEPS - int(sample.circles.all())  # a circle's last step would repeat its first
+    steps = max(steps, *(len(latent.classes) for latent in run.latents))
     cells_each = steps * (int(sample.active().sum()) or run.config.latents)
     count = max(1, min(SLIDER_ITEMS, most_cells(run) // cells_each))
     return traverse(
@@ -86,16 +86,13 @@ def _fine_traversal(
     )
 
 
-def _evaluation(
-    run: Run, dataset: Dataset | None, hardware: dict[str, Any], progress: Progress, data_options: dict[str, Any]
-) -> Evaluation | None:
-    kept = None if data_options else kept_evaluation(run, dataset)
+def _evaluation(job: Job, dataset: Dataset | None) -> Evaluation | None:
+    run, options = job.run, {"loaded": dataset, "progress": job.progress, **job.hardware, **job.data_options}
+    kept = None if job.data_options else kept_evaluation(run, dataset)
     if dataset is None or (kept and dataset.factors is None):
         return kept
     if dataset.factors is None:
-        return evaluate(
-            run, metrics=[*VITAL, "explained_pca", "kl"], loaded=dataset, progress=progress, **hardware, **data_options
-        )
+        return evaluate(run, metrics=[*VITAL, "explained_pca", "kl"], **options)
     if (
         kept
         and kept.factor_names
@@ -104,44 +101,30 @@ def _evaluation(
         and {*choose_scores()} <= {*kept.scores, *kept.skipped}
     ):
         return kept
-    return evaluate(run, levels=True, loaded=dataset, progress=progress, **hardware, **data_options)
+    return evaluate(run, levels=True, **options)
 
 
-def _show_data(
-    run: Run, dataset: Dataset, hardware: dict[str, Any], traversal: Traversal
-) -> tuple[Examples, dict[str, Any]]:
-    from disvae_cli.runs.inference import Inference
-
-    inference, form = Inference(run, **hardware), run.preprocessing
-    examples = take_examples(dataset, inference)
-    is_sampled = is_built_in(dataset.source) or len(examples.rows) == len(dataset) or run.sample.circles.any()
-    ends = examples if is_sampled else take_extremes(dataset, inference, example_views.EXTREME_ITEMS)
-    moved = traversal.moved_columns(ROW_CELLS) if form.shown.is_table else [[] for _ in traversal.latents]
-    held = run.held_out(dataset)
-    rows = np.random.default_rng(0).permutation(held if len(held) else examples.rows)
-    rows = rows[: min(len(examples.rows), TABLE_VALUES // form.shape[0]) if form.is_table else PICTURE_PAIRS]
-    ids, inputs = dataset.ids(rows), dataset.items[rows]
-    codes = inference.encode(dataset.items, rows).mean
-    decoded = inference.decode(codes, inference.context(dataset.items, rows))
+def _show_data(job: Job, traversal: Traversal) -> tuple[Examples, dict[str, Any]]:
+    run, dataset, inference, form = job.run, job.dataset, job.inference, job.run.preprocessing
+    examples = take_examples(job)
+    is_sampled = dataset.is_drawn or len(examples.rows) == len(dataset) or run.sample.circles.any()
+    ends = examples if is_sampled or run.sample.class_latents.any() else take_extremes(job, EXTREME_ITEMS)
+    moved = zip(traversal.latents, traversal.moved_columns(ROW_CELLS), strict=True)
     shown: dict[str, Any] = {
         "source": dataset.source,
         "is_own": dataset.fingerprint == run.fingerprint,
         "searched": len(dataset) if ends is not examples else len(examples.rows),
-        "fitted": len(rows),
-        "held_out": bool(len(held)),
-        "extremes": [
-            (one, example_views.extremes(dataset, ends.rows, ends.encoded, one, columns))
-            for one, columns in zip(traversal.latents, moved, strict=True)
-        ],
+        "extremes": [(latent, extremes(ends, latent, columns)) for latent, columns in moved],
     }
-    if form.pictures:
+    if form.displayed is not form:  # features cannot be drawn
         return examples, shown
-    if form.is_table:
-        shown["ids"] = ids[: example_views.SHOWN_ROWS]
-        shown["columns"] = example_views.column_fits(form, form.in_own_units(inputs), form.in_own_units(decoded))
-    else:
-        shown["pairs"] = example_views.picture_pairs(ids, inputs, decoded, codes)
-    return examples, shown
+    parts = parts_for(form)
+    held = job.seen.new_rows(dataset, len(examples.rows)) if job.seen else np.arange(0)
+    rows = (held if len(held) else np.random.default_rng(0).permutation(examples.rows))[: parts.reconstructed]
+    codes = job.encode(rows).mean
+    decoded = inference.decode(codes, inference.context(dataset.items, rows))
+    shown |= {"fitted": len(rows), "held_out": bool(len(held))}
+    return examples, shown | parts.reconstructions(dataset.ids(rows), dataset.items[rows], decoded, codes)
 
 
 def _curves(run: Run) -> dict[str, str]:

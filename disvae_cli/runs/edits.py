@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError, suggestion
-from disvae_cli.data.told import covariate_values
+from disvae_cli.data.supervision import covariate_values
 from disvae_cli.runs.run import Run
 
 
@@ -33,7 +33,7 @@ class Edits:
         given, scales = assignments(words, "--set"), run.preprocessing.covariates
         self.covariates: list[tuple[slice, np.ndarray]] = []
         self.latents: dict[int, float] = {}
-        starts = np.cumsum([0, *(len(scale.classes) or 1 for scale in scales)]).tolist()
+        starts = np.cumsum([0, *(scale.width for scale in scales)]).tolist()
         for name, text in given.items():
             at = next((at for at, scale in enumerate(scales) if scale.name == name), None)
             latent = run.latents[index := latent_index(run, name, "--set")] if at is None else None
@@ -44,7 +44,7 @@ class Edits:
                     value = [text if scales[at].classes else float(text)]
                     self.covariates.append((slice(starts[at], starts[at + 1]), covariate_values(scales[at], value)))
             except ValueError:
-                classes = latent.scale.classes if latent and latent.scale else ()
+                classes = latent.class_names if latent else ()
                 raise DisvaeError(
                     f"--set {name} cannot be '{text}'. {suggestion(text, classes) if classes else 'Give a number.'}"
                 ) from None

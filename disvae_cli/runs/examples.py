@@ -1,25 +1,19 @@
 """Items of a run's data with their codes, for the figures that show the data itself."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from disvae_cli.config.errors import DisvaeError, Progress, examples, notes
+from disvae_cli.config.errors import DisvaeError, examples
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.ids import match_ids
 from disvae_cli.data.rows import random_rows
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.factors import Factors
-from disvae_cli.runs.run import Run
-
-if TYPE_CHECKING:
-    from disvae_cli.runs.inference import Inference
+from disvae_cli.runs.job import Job
 
 EXAMPLES, POOL = 2048, 20_000
-BLOCK_VALUES, MOST_BLOCK_ROWS = 1 << 22, 1 << 15
 EMPHASIS = 30  # how much more it counts to miss on the swept latent than on any other
 
 
@@ -48,40 +42,20 @@ class Examples:
         return np.array(places)
 
 
-def take_examples(dataset: Dataset, inference: "Inference", count: int = EXAMPLES) -> Examples:
-    rows = random_rows(len(dataset), count, seed=0)
-    return Examples(dataset, rows, inference.encode(dataset.items, rows))
+def take_examples(job: Job, count: int = EXAMPLES) -> Examples:
+    rows = random_rows(len(job.dataset), count, seed=0)
+    return Examples(job.dataset, rows, job.encode(rows))
 
 
-def row_blocks(dataset: Dataset, progress: Progress = None) -> Iterator[np.ndarray]:
-    """All its rows, as many at a time as fit in little memory."""
-    size = min(MOST_BLOCK_ROWS, max(1, BLOCK_VALUES // math.prod(dataset.preprocessing.shape)))
-    for start in range(0, len(dataset), size):
-        yield np.arange(start, end := min(start + size, len(dataset)))
-        if progress:
-            progress(end, len(dataset))
-
-
-def take_extremes(dataset: Dataset, inference: "Inference", count: int) -> Examples:
+def take_extremes(job: Job, count: int) -> Examples:
     """The `count` lowest and highest of all the items, in each latent."""
-    rows, codes = np.zeros(0, int), np.zeros((0, len(inference.run.latents)))
-    for block in row_blocks(dataset):
-        rows, codes = np.r_[rows, block], np.r_[codes, inference.encode(dataset.items, block).mean]
+    rows, codes = np.zeros(0, int), np.zeros((0, len(job.run.latents)))
+    for block in job.dataset.blocks():
+        rows, codes = np.r_[rows, block], np.r_[codes, job.encode(block).mean]
         order = codes.argsort(0)
         kept = np.union1d(order[:count], order[-count:])
         rows, codes = rows[kept], codes[kept]
-    return Examples(dataset, rows, inference.encode(dataset.items, rows))
-
-
-def data_if_at_hand(run: Run, progress: Progress, data_options: dict[str, Any]) -> Dataset | None:
-    """Data that the user named must be there. The run's own may have been left behind on another machine."""
-    try:
-        return run.dataset(progress, **data_options)
-    except DisvaeError as error:
-        if any(value is not None for value in data_options.values()):
-            raise
-        notes.warning(f"Going on without the run's data, which --data can supply. {error}")
-        return None
+    return Examples(job.dataset, rows, job.encode(rows))
 
 
 def find_rows(dataset: Dataset, names: Sequence[str]) -> np.ndarray:

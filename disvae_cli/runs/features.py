@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,36 +13,34 @@ from disvae_cli.data.cache import cache_folder, digest
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.load import load_dataset
 from disvae_cli.data.rows import hold_out
+from disvae_cli.data.supervision import with_condition, with_covariates
 from disvae_cli.data.tables.sheet import MatrixSheet
 from disvae_cli.data.tables.table import load_table
-from disvae_cli.data.told import with_covariates
 from disvae_cli.files.atomic import replacing
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.form import Form
+from disvae_cli.records.forms.pictures import PictureForm
+from disvae_cli.records.forms.table import FeatureForm
 
 
 def load_items(
     options: DataOptions,
     config: Config,
-    trained: Preprocessing | None,
+    trained: Form | None,
     array: Any,
     progress: Progress,
-    holdout: float = 0.0,
+    holdout: float | None = 0.0,
 ) -> Dataset:
     """The data as the model of `config` takes it: as features if it has them, and with its covariates."""
     if config.features:
-        dataset = _load_features(options, config.features, trained, array, progress, holdout)
+        dataset = _load_features(options, config.features, cast(FeatureForm | None, trained), array, progress, holdout)
     else:
-        dataset = load_dataset(options, trained, array, progress, holdout, labels=(*config.guide, *config.covariates))
-    return with_covariates(dataset, config.covariates, trained is not None, hold_out(len(dataset), holdout)[0])
+        dataset = load_dataset(options, trained, array, progress, holdout, labels=config.labels_used)
+    fitted = None if trained else hold_out(len(dataset), holdout)[0]
+    return with_condition(with_covariates(dataset, config.covariates, fitted), config.condition, fitted)
 
 
 def _load_features(
-    options: DataOptions,
-    name: str,
-    trained: Preprocessing | None,
-    array: Any,
-    progress: Progress,
-    holdout: float = 0.0,
+    options: DataOptions, name: str, trained: FeatureForm | None, array: Any, progress: Progress, holdout: float | None
 ) -> Dataset:
     """A trained run loads its vision model only for new pictures."""
 
@@ -63,7 +61,7 @@ def _load_features(
     pictures = load_dataset(
         options, trained.pictures if trained else None, array, progress, sizer=None if known else vision().size_for
     )
-    if pictures.preprocessing.is_table:
+    if not isinstance(pictures.preprocessing, PictureForm):
         raise DisvaeError(f"--features is for pictures, and {pictures.source} is a table.")
     fingerprint = digest(pictures.fingerprint, record["digest"])
     path = cache_folder() / "features" / f"{fingerprint}.npy"
@@ -76,5 +74,6 @@ def _load_features(
             np.save(scratch, features)
     sheet = MatrixSheet(pictures.source, features, [f"feature_{at}" for at in range(features.shape[1])])
     table = load_table(pictures.source, sheet, DataOptions(missing=("none",)), trained, holdout)[0]
-    form = trained or replace(table.preprocessing, features=record, pictures=pictures.preprocessing, missing=())
+    columns: dict[str, Any] = vars(table.preprocessing) | {"missing": ()}
+    form = trained or FeatureForm(**columns, features=record, pictures=pictures.preprocessing)
     return replace(pictures, items=table.items, preprocessing=form, fingerprint=fingerprint, pictures=pictures.items)

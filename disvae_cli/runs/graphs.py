@@ -24,10 +24,10 @@ class _Half(nn.Module):
 
 def onnx_graphs(run: Run) -> tuple[bytes, bytes]:
     model, form = load_model(run).eval().requires_grad_(False), run.preprocessing
-    items = torch.zeros(3, *form.shape, dtype=torch.float32 if form.is_table else torch.uint8)
+    items = torch.zeros(3, *form.shape, dtype=getattr(torch, form.input_type))
     known = {"covariates": torch.zeros(3, form.covariate_width)} if form.covariates else {}
     return (
-        _graph(_Half(model, "encode"), {"x": items, **(known if form.is_table else {})}, "mean"),
+        _graph(_Half(model, "encode"), {"x": items, **(known if form.encodes_covariates else {})}, "mean"),
         _graph(_Half(model, "decode"), {"z": torch.zeros(3, len(run.latents)), **known}, "x"),
     )
 

@@ -1,4 +1,4 @@
-"""A run's model, ready to encode and decode arrays."""
+"""A run's model, ready to encode and decode."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -13,13 +13,13 @@ from disvae_cli.config.errors import Progress
 from disvae_cli.config.option import parse_all
 from disvae_cli.config.training import DEVICE_OPTIONS
 from disvae_cli.core.batch import Batch
-from disvae_cli.core.latents import log_normal
 from disvae_cli.core.shards import spread
 from disvae_cli.data.dataset import Items, extras_of
 from disvae_cli.records.codes import Encoded
 from disvae_cli.runs.run import Run
 from disvae_cli.runs.weights import load_model
 from disvae_cli.training.inference import batches, encode_rows
+from disvae_cli.training.outliers import OutlierScale, fit_outlier_scale, outlier_scores
 from disvae_cli.training.runtime import choose_runtime, exact_kernels
 
 
@@ -27,7 +27,7 @@ class Inference:
     def __init__(self, run: Run, device: str | None = "auto", precision: str | None = "auto") -> None:
         self.run = run
         runtime = choose_runtime(**parse_all(DEVICE_OPTIONS, {"device": device, "precision": precision}))
-        self.runtime = runtime.suited_to(run.config, run.preprocessing.is_table, precision)
+        self.runtime = runtime.suited_to(run.config, run.preprocessing, precision)
         self.model = load_model(run).eval().requires_grad_(False)
         self.runtime.place(self.model, self.model)
 
@@ -52,7 +52,7 @@ class Inference:
     def context(self, items: Items, rows: np.ndarray) -> dict[str, np.ndarray]:
         """What decoding these items' codes takes from the items: their covariates, and the totals of their counts."""
         named = {name: part[rows] for name, part in extras_of(items).items()}
-        return named | ({"x": items[rows]} if "count" in self.run.preprocessing.kinds else {})
+        return named | ({"x": items[rows]} if self.run.preprocessing.has_counts else {})
 
     def decode(self, codes: np.ndarray, context: Mapping[str, np.ndarray] | None = None) -> np.ndarray:
         """N x D codes to N x H x W x C pixels in [0, 1], or to N x F standardised values."""
@@ -82,34 +82,47 @@ class Inference:
         with self._computing():
             return np.concatenate(spread(predict, list(batches(self.model, len(codes)))))
 
-    def reconstruction(self, items: Items, rows: np.ndarray, seed: int) -> np.ndarray:
-        """Each item's reconstruction loss in nats, from one sampled code."""
-        losses = np.empty(len(rows), np.float32)
+    def losses(self, items: Items, rows: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each item's reconstruction loss from one sampled code, and its KL, in nats. With no prior, the KL is NaN."""
+        reconstruction, kl = np.empty(len(rows)), np.full(len(rows), np.nan)
         with self.runtime.repeatable(seed), self._computing():
             for part in batches(self.model, len(rows)):
-                x = self.model.prepared(self.batch(items, rows[part]))
-                losses[part] = self.model.reconstruction(self.model.posterior(x).sample(), x).cpu().numpy()
-        return losses
+                batch = self.model.prepared(self.batch(items, rows[part]))
+                posterior = self.model.posterior(batch)
+                reconstruction[part] = self.model.reconstruction(posterior.sample(), batch).cpu().numpy()
+                if (own := posterior.kl()) is not None:
+                    kl[part] = own.sum(1).cpu().numpy()
+        return reconstruction, kl
 
     def log_likelihood(
         self, items: Items, rows: np.ndarray, samples: int, seed: int, progress: Progress = None
-    ) -> np.ndarray:
-        """Each item's importance-weighted log-likelihood in nats, with the likelihood's constant."""
-        estimates = np.empty(len(rows))
+    ) -> np.ndarray | None:
+        """Each item's importance-weighted log-likelihood in nats, if its latent space can weigh a sample."""
+        model, estimates = self.model, np.empty(len(rows))
         with self.runtime.repeatable(seed), self._computing():
             for place in range(len(rows)):
-                x = self.batch(items, rows[place : place + 1])
-                q = self.model.posterior(x)
-                z = q.code + (0.5 * q.logvar).exp() * torch.randn(samples, q.code.shape[1], device=self.runtime.device)
-                weights = (log_normal(z) - log_normal(z, q.code, q.logvar)).sum(1)
-                for part in batches(self.model, samples):
-                    weights[part] -= self.model.reconstruction(
-                        z[part], Batch({name: one.expand(len(z[part]), *one.shape[1:]) for name, one in x.items()})
+                item = self.batch(items, rows[place : place + 1])
+                copies = Batch({name: one.expand(samples, *one.shape[1:]) for name, one in item.items()})
+                head = model.adapter.encoded(model, item).expand(samples, -1)
+                if (drawn := model.latent(head, copies).weighted_sample()) is None:
+                    return None
+                z, log_weights = drawn
+                for part in batches(model, samples):
+                    log_weights[part] -= model.reconstruction(
+                        z[part], Batch({name: one[part] for name, one in copies.items()})
                     )
-                estimates[place] = weights.logsumexp(0).item() - math.log(samples)
+                estimates[place] = log_weights.logsumexp(0).item() - math.log(samples)
                 if progress is not None:
                     progress(place + 1, len(rows))
-        return estimates - self.model.likelihood.constant
+        return estimates - model.likelihood.constant
+
+    def outlier_scale(self, items: Items, trained: np.ndarray, ordinary: np.ndarray) -> OutlierScale:
+        with self._computing():
+            return fit_outlier_scale(self.model, partial(self.batch, items), trained, ordinary)
+
+    def outlier_scores(self, items: Items, rows: np.ndarray, scale: OutlierScale) -> np.ndarray:
+        with self._computing():
+            return outlier_scores(self.model, partial(self.batch, items), rows, scale.usual)
 
     def sample_prior(self, count: int, seed: int) -> np.ndarray:
         with self.runtime.repeatable(seed):

@@ -1,18 +1,19 @@
-"""A saved run, opened without torch."""
+"""A saved run, opened without torch; and what a caller learns of one while it trains."""
 
 import math
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from disvae_cli.config import recipes
 from disvae_cli.config.data_options import DATA_OPTIONS, IN_MEMORY, RUN_DATA_OPTIONS, DataOptions
 from disvae_cli.config.errors import DisvaeError, Progress, notes, quietly
 from disvae_cli.config.option import parse_all
-from disvae_cli.data.rows import hold_out
+from disvae_cli.config.recipes.choice import title
+from disvae_cli.config.recipes.recipe import TABLE_LIKELIHOODS
 from disvae_cli.files.names import CHECKPOINT, as_text
 from disvae_cli.records.checkpoint import TRACKED, Arrays, Checkpoint, weights_id
 from disvae_cli.records.codes import COLLAPSE_ADVICE, NO_STRUCTURE, Encoded
@@ -38,7 +39,24 @@ class Run(Checkpoint):
 
     @property
     def title(self) -> str:
-        return self.config.title + (", aligned afterwards" if self.facts.aligned_afterwards else "")
+        """What the model really is."""
+        config, parts = self.config, [title(self.config)]
+        if self.recipe != config.recipe:
+            parts = [title(replace(config, recipe="linear")) + f" (in place of recipe {config.recipe})"]
+        if self.facts.plugin_source:
+            parts.append(f"plug-in {self.facts.plugin_source}")
+        if self.facts.aligned_afterwards:
+            parts.append("aligned afterwards")
+        return ", ".join(parts)
+
+    @property
+    def recipe(self) -> str:
+        """That of the model, which is linear if the networks did no better than PCA."""
+        return "linear" if self.facts.is_linear else self.config.recipe
+
+    @property
+    def is_finished(self) -> bool:
+        return self.step >= self.config.steps or self.facts.is_linear
 
     @property
     def step(self) -> int:
@@ -76,39 +94,40 @@ class Run(Checkpoint):
 
     @property
     def collapse_advice(self) -> str:
-        return NO_STRUCTURE if self.config.likelihood in recipes.TABLE_LIKELIHOODS else COLLAPSE_ADVICE
+        return NO_STRUCTURE if self.config.likelihood in TABLE_LIKELIHOODS else COLLAPSE_ADVICE
 
-    def unseen_labels(self, dataset: "Dataset") -> np.ndarray:
-        """Which items did not guide it."""
-        unseen = np.ones(len(dataset), bool)
-        if dataset.fingerprint == self.fingerprint:
-            unseen[self.arrays.get("guide", {}).get("seen", [])] = False
-        return unseen
+    @property
+    def has_seen_labels(self) -> bool:
+        """Whether it was guided, or started from a run that was."""
+        return bool(self.config.guide) or len(self.arrays.get("seen", {}).get("labels", ())) > 0
 
     @property
     def validation(self) -> dict[str, float]:
-        """For each guided label, the cross-validated accuracy or r squared of what it was taught."""
-        scores = self.arrays.get("objective", {}).get("added.guide.validation", np.zeros(0)).tolist()
-        return {name: score for name, score in zip(self.config.guide, scores, strict=False) if math.isfinite(score)}
+        """For each guided label, the accuracy or r squared to expect on new items."""
+        return self._per_label("validation")
 
-    def held_out(self, dataset: "Dataset") -> np.ndarray:
-        """The rows that training never saw, if this is the run's own data."""
-        return hold_out(len(dataset), self.config.holdout if dataset.fingerprint == self.fingerprint else 0)[1]
+    @property
+    def unlearnt(self) -> list[str]:
+        """The guided labels that are predicted no better than by chance."""
+        return [name for name, is_learnt in self._per_label("learnt").items() if not is_learnt]
 
-    def trained_on(self, dataset: "Dataset") -> np.ndarray:
-        """The rows that training drew from; all of them, if this is other data or has other labels."""
-        if dataset.fingerprint == self.fingerprint:
-            from disvae_cli.data.studies import training_rows
-
-            with suppress(DisvaeError), quietly():
-                return training_rows(self.config, dataset)
-        return np.setdiff1d(np.arange(len(dataset)), self.held_out(dataset))
+    def _per_label(self, name: str) -> dict[str, float]:
+        values = self.arrays.get("objective", {}).get(f"added.guide.{name}", np.zeros(0)).tolist()
+        return {label: value for label, value in zip(self.config.guide, values, strict=False) if math.isfinite(value)}
 
     @property
     def sample(self) -> Encoded:
         """The codes of some random training items, which stand in for the data when it is not at hand."""
-        sample = self.arrays["sample"]
-        return Encoded(sample["mean"], sample.get("logvar"), self.latents)
+        return self._codes("sample")
+
+    @property
+    def held_out_codes(self) -> Encoded | None:
+        """Likewise of items that training never saw, if there are any."""
+        return self._codes("held_out_sample") if self.arrays.get("held_out_sample") else None
+
+    def _codes(self, group: str) -> Encoded:
+        stored = self.arrays[group]
+        return Encoded(stored["mean"], stored.get("logvar"), self.latents, stored.get("kl"))
 
     @property
     def sample_rows(self) -> np.ndarray:
@@ -120,10 +139,11 @@ class Run(Checkpoint):
         return {
             "run": str(self.folder or self.path),
             "method": self.config.method,
-            "recipe": self.config.recipe,
+            "recipe": self.recipe,
+            "title": self.title,
             "step": self.step,
             "steps": self.config.steps,
-            "finished": self.step >= self.config.steps,
+            "finished": self.is_finished,
             "aligned_afterwards": facts.aligned_afterwards,
             "items": facts.items,
             "item_shape": list(self.preprocessing.shape),
@@ -136,8 +156,9 @@ class Run(Checkpoint):
             "terms": facts.terms,
             "holdout": {name: float(curve[-1]) for name, curve in self.holdout.items() if name != "step"} or None,
             "active_latents": int(self.sample.active().sum()),
-            "told": self.config.told,
+            "told": self.config.supervision,
             "cross_validated": self.validation,
+            "not_learnt": self.unlearnt,
             "latents": [{"name": one.name, "kind": one.kind, "period": one.period} for one in self.latents],
             "kl_per_latent": None if kl is None else kl.tolist(),
             "versions": facts.versions,
@@ -165,6 +186,12 @@ class Run(Checkpoint):
             notes.warning(f"{self.config.data} has changed since this run was trained on it.")
         return dataset
 
+    def own_dataset(self, **data_options: Any) -> "Dataset | None":
+        """Read without notes. None if it is not at hand."""
+        with suppress(DisvaeError), quietly():
+            return self.dataset(**data_options)
+        return None
+
 
 def take_array(options: dict[str, Any]) -> tuple[np.ndarray | None, dict[str, Any]]:
     """Separate data that Python handed over from the options, which are all plain values."""
@@ -189,3 +216,22 @@ def open_run(path: "str | Path | Run | None" = None) -> Run:
         problem = f"has no {CHECKPOINT}" if Path(path).is_dir() else "does not exist"
         raise DisvaeError(f"{path} {problem}. Give a run folder or a checkpoint file.")
     return Run(**vars(read_checkpoint(file)))
+
+
+@dataclass(frozen=True)
+class Status:
+    """How a run is going."""
+
+    step: int
+    steps: int
+    terms: dict[str, float]  # recent means
+    active_latents: int | None  # that carry KL, where the method has one
+    steps_per_second: float
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training was stopped by Ctrl-C or SIGTERM, and has saved."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(f"Stopped at step {run.step:,}, and saved to {run.path}.")
+        self.run = run

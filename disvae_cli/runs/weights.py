@@ -6,9 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from disvae_cli.config.methods import NETWORKS
-from disvae_cli.core.model import Model, Spec
+from disvae_cli.config.methods import NETWORKS, SPACES
+from disvae_cli.core.model import Model
 from disvae_cli.core.objective import build_objective
+from disvae_cli.core.spec import Spec
+from disvae_cli.core.steering.readout import attach_readouts
 from disvae_cli.records.checkpoint import Checkpoint
 from disvae_cli.store.checkpoint import damaged
 
@@ -29,11 +31,12 @@ def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
 def load_model(run: Checkpoint) -> Model:
     """A method or a term only trains a model, so its plug-in is needed only if it changed the model itself."""
     config, form = run.config, run.preprocessing
-    if config.arch not in NETWORKS or run.facts.own_model:
+    if config.arch not in NETWORKS or run.facts.space not in SPACES or run.facts.own_model:
         config.require_plugins()
     with torch.random.fork_rng([]):
-        spec = Spec(config, form, run.latents[0].family, run.facts.items)
+        spec = Spec(config, form, run.facts.space, run.facts.items)
         model = build_objective(config, form, spec.items).model if run.facts.own_model else Model(spec)
     load_tensors(run, "model", model.state_dict())
     model.label_scales = tuple(latent.scale for latent in run.latents if latent.scale)
+    attach_readouts(model, run.arrays.get("readout", {}))
     return model

@@ -8,24 +8,28 @@ from typing import Any
 import h5py
 import numpy as np
 
-from disvae_cli.config import recipes
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.recipes.built_in import RECIPES
+from disvae_cli.config.recipes.recipe import check_size
 from disvae_cli.config.training import Config
 from disvae_cli.files.hdf5 import check_version, open_hdf5, plain_arrays
 from disvae_cli.files.hdf5_output import new_hdf5
 from disvae_cli.records.checkpoint import Arrays, Checkpoint, Facts, checksum
-from disvae_cli.records.latents import Latent
-from disvae_cli.records.preprocessing import Preprocessing
-from disvae_cli.store.migrations import from_version_1
+from disvae_cli.records.forms.form import Form
+from disvae_cli.records.forms.pictures import PictureForm, PixelRange
+from disvae_cli.records.forms.table import FeatureForm, TableForm
+from disvae_cli.records.latents import LabelScale, Latent
+from disvae_cli.store.migrations import migrated
 
-FORMAT, VERSION = "disvae checkpoint", 2
+FORMAT, VERSION = "disvae checkpoint", 3
+FORMS: dict[str, type[Form]] = {form.__name__: form for form in (PictureForm, TableForm, FeatureForm)}
 
 
 def header_of(checkpoint: Checkpoint) -> dict[str, Any]:
     return {
         "config": checkpoint.config.to_dict(),
         "automatic": sorted(checkpoint.config.automatic),
-        "preprocessing": checkpoint.preprocessing.to_json(),
+        "preprocessing": {"form": type(checkpoint.preprocessing).__name__, **asdict(checkpoint.preprocessing)},
         "facts": asdict(checkpoint.facts),
         "latents": [asdict(latent) for latent in checkpoint.latents],
     }
@@ -82,18 +86,39 @@ def read_checkpoint(path: Path) -> Checkpoint:
         group, _, member = name.partition("/")
         groups.setdefault(group, {})[member] = array
     try:
-        return _checked(path, *(from_version_1(header, groups) if version == 1 else (header, groups)))
+        return _checked(path, *migrated(header, groups, version))
     except (DisvaeError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise damaged(path, error) from None
 
 
+def _form(stored: dict[str, Any]) -> Form:
+    """Raises TypeError, KeyError or ValueError if `stored` is malformed."""
+    values = {name: _tupled(value) for name, value in stored.items()}
+    kind = FORMS[values.pop("form")]
+    values["covariates"] = tuple(map(LabelScale.from_json, stored["covariates"]))
+    values["condition"] = stored["condition"] and LabelScale.from_json(stored["condition"])
+    if "pixel_ranges" in values:
+        values["pixel_ranges"] = tuple(PixelRange(**one) for one in values["pixel_ranges"])
+    if "pictures" in values:
+        values["pictures"] = _form({"form": PictureForm.__name__, **stored["pictures"]})
+    form = kind(**values)
+    form.check()
+    return form
+
+
+def _tupled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _tupled(one) for name, one in value.items()}
+    return tuple(map(_tupled, value)) if isinstance(value, list) else value
+
+
 def _checked(path: Path, header: dict[str, Any], arrays: dict[str, Arrays]) -> Checkpoint:
     config = replace(Config.from_stored(header["config"]), automatic=frozenset(header["automatic"]))
-    form, facts = Preprocessing.from_json(header["preprocessing"]), Facts(**header["facts"])
+    form, facts = _form(header["preprocessing"]), Facts(**header["facts"])
     latents = tuple(Latent.from_json(latent) for latent in header["latents"])
     facts.check()
-    recipes.check_size(config, form.shape)
-    if any(getattr(config, name) is None for name in (*recipes.FAST, "likelihood")):
+    check_size(config, form.shape)
+    if any(getattr(config, name) is None for name in RECIPES[config.recipe].defaults):
         raise ValueError("its config is incomplete")
     if (
         {arrays["sample"]["mean"].shape[1:], (len(latents),)} != {(config.latents,)}

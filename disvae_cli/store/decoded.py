@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,30 +16,39 @@ from disvae_cli.data.tables.written import quoted
 from disvae_cli.files.atomic import replacing
 from disvae_cli.files.hdf5_output import write_rows
 from disvae_cli.records.decoded import Decoded, to_bytes
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.pictures import PictureForm
+from disvae_cli.records.forms.table import TableForm
 from disvae_cli.store.tables import Column, text_cells, unit_column, unit_columns, write_csv
 
-FORMAT, VERSION = "disvae-decoded", 1
+HEADER = {"format": "disvae-decoded", "format_version": 1}
 
 
-def write_decoded(
-    path: Path, form: Preprocessing, count: int, blocks: Iterator[Decoded], identity: Mapping[str, Any]
-) -> None:
+def write_decoded_rows(path: Path, count: int, blocks: Iterator[Decoded], identity: Mapping[str, Any]) -> None:
     """As CSV or HDF5. `identity` says which model decoded them."""
     first = next(blocks)
-    blocks = chain([first], blocks)
+    form, blocks = cast(TableForm, first.preprocessing), chain([first], blocks)
     if path.suffix.lower() == ".csv":
         endings = [""] if first.inputs is None else ["", "_decoded"]
         header = [form.id_column or "id", *(name + ending for name in form.columns for ending in endings)]
-        write_csv(path, header, (_csv_columns(block) for block in blocks))
-    else:
-        about = {"format": FORMAT, "format_version": VERSION, **identity}
-        attributes = {
-            "/": about,
-            "rows": {"names": list(form.columns), "classes": json.dumps(form.texts)},
-            "images": form.pixel_attributes(),
-        }
-        write_rows(path, count, map(_datasets, blocks), attributes)
+        write_csv(path, header, (_csv_columns(block, form) for block in blocks))
+        return
+    datasets = ({"rows": one.values, "expected": one.expected, "inputs": one.inputs, "ids": one.ids} for one in blocks)
+    about = {"names": list(form.columns), "classes": json.dumps(form.texts)}
+    write_rows(path, count, datasets, {"/": {**HEADER, **identity}, "rows": about})
+
+
+def write_decoded_images(path: Path, count: int, blocks: Iterator[Decoded], identity: Mapping[str, Any]) -> None:
+    """As HDF5."""
+    first = next(blocks)
+    form = cast(PictureForm, first.preprocessing)
+
+    def datasets(block: Decoded) -> dict[str, Any]:
+        inputs = None if block.inputs is None else to_bytes(block.inputs)
+        own = None if form.pixel_scale.depth == "8-bit" else block.in_own_units.astype(np.float32)
+        return {"images": to_bytes(block.values), "values": own, "inputs": inputs, "ids": block.ids}
+
+    attributes = {"/": {**HEADER, **identity}, "images": form.pixel_attributes()}
+    write_rows(path, count, map(datasets, chain([first], blocks)), attributes)
 
 
 def write_filled(path: Path, dataset: Dataset, rows: np.ndarray, blocks: Iterable[Decoded]) -> None:
@@ -48,7 +57,7 @@ def write_filled(path: Path, dataset: Dataset, rows: np.ndarray, blocks: Iterabl
     The user's cells get no guard against formulas, since other programs would read it as a part of the value.
     """
     assert dataset.sheet is not None
-    written, form = dataset.sheet.written(), dataset.preprocessing
+    written, form = dataset.sheet.written(), cast(TableForm, dataset.preprocessing)
     values, lines = np.concatenate([block.values for block in blocks]), written.rows[rows]
     for at, name in enumerate(dataset.inputs):
         given, empty = given_column(dataset, at)
@@ -70,14 +79,6 @@ def write_filled(path: Path, dataset: Dataset, rows: np.ndarray, blocks: Iterabl
         scratch.write_bytes(written.text(rows).encode(written.encoding, "backslashreplace"))
 
 
-def _csv_columns(block: Decoded) -> list[Column]:
-    parts = [unit_columns(values, block.preprocessing) for values in (block.inputs, block.values) if values is not None]
+def _csv_columns(block: Decoded, form: TableForm) -> list[Column]:
+    parts = [unit_columns(values, form) for values in (block.inputs, block.values) if values is not None]
     return [text_cells(block.ids), *(column for neighbours in zip(*parts, strict=True) for column in neighbours)]
-
-
-def _datasets(block: Decoded) -> dict[str, Any]:
-    if block.columns:
-        return {"rows": block.values, "expected": block.expected, "inputs": block.inputs, "ids": block.ids}
-    inputs = None if block.inputs is None else to_bytes(block.inputs)
-    own = None if block.preprocessing.pixel_scale.depth == "8-bit" else block.in_own_units.astype(np.float32)
-    return {"images": to_bytes(block.values), "values": own, "inputs": inputs, "ids": block.ids}

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from disvae_cli.config.errors import Progress
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.files.hdf5_output import write_rows
+from disvae_cli.records.forms.pictures import PictureForm
 
 FORMAT_VERSION = 1
 CHUNK_BYTES = 1 << 20
@@ -28,7 +29,7 @@ def write_export(path: Path, dataset: Dataset, rows: np.ndarray, progress: Progr
 
     attributes: dict[str, Any] = {
         "/": {"format": "disvae-data", "format_version": FORMAT_VERSION},
-        "images": dataset.preprocessing.pixel_attributes(),
+        "images": cast(PictureForm, dataset.preprocessing).pixel_attributes(),
     }
     write_rows(
         path,

@@ -1,5 +1,6 @@
 """Latents files from any model: HDF5, npz, npy or CSV."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ LARGEST_CODE, LARGEST_LOGVAR = 1e18, 80  # so that squares and variances fit in 
 _CODE_NAMES = ("mean", "means", "mu", "z_mean", "codes", "latents", "z", "representations", "embeddings")
 _LOGVAR_NAMES = ("logvar", "log_var", "z_logvar", "z_log_var")
 _FACTOR_NAMES = ("factors", "labels", "latents_classes", "y")
+LABEL_SEEN = "label_seen"
 _CODE_COLUMNS = ("z", "mean", "mu", "z_mean", "latent", "code", "dim")
 
 
@@ -133,11 +135,18 @@ def _from_arrays(path: Path, arrays: dict[str, StoredArray], options: DataOption
     encoded = checked_codes(_read(codes), path, per_item(logvar) if (logvar := find(_LOGVAR_NAMES)) else None, kinds)
     encoded, ids = _named(encoded, as_texts(np.array(about.get("names", [])))), find(["ids"])
     names = as_texts(per_item(ids)) if ids and len(ids.shape) == 1 else list(map(str, range(len(encoded.mean))))
+    if "kinds" in about and (kl := find(["kl"])):
+        encoded = replace(encoded, item_kl=per_item(kl))
+    if "kinds" in about and "classes" in about:
+        pairs = zip(encoded.latents, json.loads(about["classes"]), strict=True)
+        encoded = replace(encoded, latents=tuple(replace(one, classes=tuple(own)) for one, own in pairs))
+    seen = find([LABEL_SEEN])
+    latents = Latents(encoded, names, None, label_seen=per_item(seen) > 0 if seen else None)
     if options.factors or not (labels := find(_FACTOR_NAMES)):
-        return Latents(encoded, names, None)
+        return latents
     listed = find(["factor_names", "names"])
     attributes = {**({"names": as_texts(_read(listed))} if listed else {}), **labels.attributes()}
-    return Latents(encoded, names, _chosen_factors(_stored_factors(path, per_item(labels), attributes), options))
+    return replace(latents, factors=_chosen_factors(_stored_factors(path, per_item(labels), attributes), options))
 
 
 def _named(encoded: Encoded, names: Sequence[str]) -> Encoded:
@@ -185,7 +194,11 @@ def _from_sheet(sheet: Sheet, options: DataOptions) -> Latents:
     named_id = own([options.id_column] if options.id_column else [])
     found_id = [name for at, name in enumerate(sheet.names) if name == "id" or (at == 0 and is_id_name(name))]
     labels = own(options.factor_columns)
-    rest = [name for name in sheet.names if name not in {*named_id, *found_id, *labels, *own(options.ignore_columns)}]
+    rest = [
+        name
+        for name in sheet.names
+        if name not in {LABEL_SEEN, *named_id, *found_id, *labels, *own(options.ignore_columns)}
+    ]
     logvars, codes = _numbered(rest, _LOGVAR_NAMES), _numbered(rest, _CODE_COLUMNS)
     if (count := len(logvars or _numbered(rest, ["kind"]))) > len(codes) and sheet.names[0] == "id":
         codes = list(sheet.names[1 : 1 + count])  # disvae's own file, with latents that have names
@@ -210,7 +223,9 @@ def _from_sheet(sheet: Sheet, options: DataOptions) -> Latents:
         encoded, [f"z{at}" for at in range(len(codes))] if _numbered(codes, _CODE_COLUMNS) == codes else codes
     )
     ids = sheet.text((found_id + named_id)[-1]) if found_id or named_id else list(map(str, range(len(sheet))))
-    return Latents(encoded, ids, factors_from_sheet(sheet, labels) if labels and not options.factors else None)
+    factors = factors_from_sheet(sheet, labels) if labels and not options.factors else None
+    label_seen = _matrix(sheet, [LABEL_SEEN])[:, 0] > 0 if LABEL_SEEN in sheet.names else None
+    return Latents(encoded, ids, factors, label_seen=label_seen)
 
 
 def _numbered(names: list[str], prefixes: Iterable[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Writes latents files, as HDF5 or CSV. `data/latents.py` reads them."""
+"""Writes latents files, as HDF5 or CSV. `latents_input.py` reads them."""
 
 import json
 import math
@@ -17,11 +17,12 @@ from disvae_cli.files.hdf5_output import write_rows
 from disvae_cli.records.codes import Latents
 from disvae_cli.records.factors import Factor
 from disvae_cli.records.latents import LabelScale
+from disvae_cli.store.latents_input import LABEL_SEEN
 from disvae_cli.store.tables import Column, number_columns, text_cells, write_csv
 
 FORMAT, VERSION = "disvae-latents", 1
 _RESERVED = re.compile(
-    r"id|(z|logvar|kind|period)[_ .]?\d+", re.I
+    r"id|label_seen|(z|logvar|kind|period)[_ .]?\d+", re.I
 )  # a factor of such a name would be read back as a code
 
 
@@ -39,6 +40,7 @@ def write_latents(path: Path, count: int, blocks: Iterator[Latents], identity: M
             "names": [latent.name for latent in first.encoded.latents],
             "kinds": [latent.kind for latent in first.encoded.latents],
             "periods": [latent.period or 0.0 for latent in first.encoded.latents],
+            "classes": json.dumps([latent.classes for latent in first.encoded.latents]),
         },
         "predicted": {
             "names": [one.name for one, _ in _predicted(first)],
@@ -69,8 +71,8 @@ def _datasets(block: Latents) -> dict[str, Any]:
     predicted = [values for _, values in _predicted(block)]
     factors = block.factors.values if block.factors else None
     return {
-        "mean": block.encoded.mean,
-        "logvar": block.encoded.logvar,
+        **block.encoded.arrays(),
+        "label_seen": block.label_seen,
         "ids": list(block.ids),
         "factors": factors,
         "predicted": np.stack(predicted, 1) if predicted else None,
@@ -87,6 +89,7 @@ def _header(block: Latents) -> list[str]:
         *codes,
         *labels,
         *(f"predicted_{one.name}" for one in block.encoded.latents if one.scale),
+        *([] if block.label_seen is None else [LABEL_SEEN]),
         *_descriptions(block),
     ]
 
@@ -112,6 +115,8 @@ def _columns(block: Latents) -> list[Column]:
         columns.append(
             text_cells(one.classes[int(value)] for value in values) if one.classes else map("{:.6g}".format, values)
         )
+    if block.label_seen is not None:
+        columns.append(map(str, block.label_seen.astype(int).tolist()))
     return columns + [[cell] * len(block.ids) for cell in _descriptions(block).values()]
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from disvae_cli.data.tables.cells import distinct_columns
 from disvae_cli.files.atomic import replacing
-from disvae_cli.records.preprocessing import Preprocessing
-from disvae_cli.records.traversal import Traversal
+from disvae_cli.records.forms.table import TableForm
+from disvae_cli.records.traversal import TableTraversal
 
 Column = Iterable[str]
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
@@ -26,12 +26,12 @@ def number_columns(values: np.ndarray) -> list[Column]:
     return [map("{:.9g}".format, column) for column in values.T.tolist()]
 
 
-def unit_columns(values: np.ndarray, form: Preprocessing) -> list[Column]:
+def unit_columns(values: np.ndarray, form: TableForm) -> list[Column]:
     """The columns of a decoded table."""
     return [unit_column(column, form, at) for at, column in enumerate(values.T)]
 
 
-def unit_column(values: np.ndarray, form: Preprocessing, at: int) -> Column:
+def unit_column(values: np.ndarray, form: TableForm, at: int) -> Column:
     """Without the digits that are only float32 noise at the column's spread."""
     if form.texts[at]:
         return text_cells("" if math.isnan(value) else form.class_name(at, value) for value in values.tolist())
@@ -48,7 +48,7 @@ def write_csv(path: Path, header: Sequence[str], blocks: Iterable[Sequence[Colum
             writer.writerows(zip(*columns, strict=True))
 
 
-def write_traversal(path: Path, traversal: Traversal) -> None:
+def write_traversal(path: Path, traversal: TableTraversal) -> None:
     def sweeps() -> Iterator[list[Column]]:
         for item, decoded in zip(traversal.items, traversal.decoded, strict=True):
             for latent, values, rows in zip(traversal.latents, traversal.values, decoded, strict=True):

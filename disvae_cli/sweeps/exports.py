@@ -118,7 +118,7 @@ def _cells(result: SweepResult, escape: Callable[[str], str]) -> list[list[str]]
     rows = [["Setting", "Runs", *(score_of(name).title for name in names)]]
     for setting in result.settings:
         texts = [setting.scores[name].text(name, result.summary) if name in setting.scores else "-" for name in names]
-        rows.append([setting.label, str(setting.finished), *texts])
+        rows.append([setting.caption, str(setting.finished), *texts])
     return [[escape(" ".join(cell.split())) for cell in row] for row in rows]
 
 

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from disvae_cli.config.data_options import DATA_OPTIONS, RUN_DATA_OPTIONS, DataOptions
-from disvae_cli.config.errors import DisvaeError, Progress, notes
+from disvae_cli.config.errors import DisvaeError, Progress, notes, quietly
 from disvae_cli.config.plugins import packed
 from disvae_cli.config.sweep import Grid, Point
 from disvae_cli.config.training import INCIDENTAL, PATH_OPTIONS, Config
@@ -19,8 +19,8 @@ from disvae_cli.files.names import CHECKPOINT
 from disvae_cli.metrics.rows import usable_labels
 from disvae_cli.records.sweep import SweepRun
 from disvae_cli.runs.features import load_items
-from disvae_cli.runs.resolution import resolved, starting_run, supervision_of, training_data
 from disvae_cli.runs.run import open_run
+from disvae_cli.runs.sessions.resolution import resolved, starting_run, supervision_of, training_data
 from disvae_cli.sweeps.task import COLUMN_ROLES, Scored, Task, kept_scores, missing_scores
 from disvae_cli.training.samplers import make_sampler
 
@@ -44,6 +44,9 @@ class Checked:
     supervision: str
     scored: Scored
 
+    def identity(self, config: Config) -> str:
+        return _identity(config, self.fingerprint, self.supervision, config.plugin_source)
+
 
 @dataclass(frozen=True)
 class _Saved:
@@ -57,12 +60,10 @@ def check_settings(grid: Grid, reading: Progress) -> list[Checked]:
     points = list(grid.points())
     by_data: dict[str, list[Point]] = {}
     for point in points:
-        by_data.setdefault(
-            repr(
-                [getattr(point.config, name) for name in (*DATA_OPTIONS, "holdout", "features", "covariates", "guide")]
-            ),
-            [],
-        ).append(point)
+        reading_options = [
+            getattr(point.config, name) for name in (*DATA_OPTIONS, "holdout", "features", "covariates", "labels_used")
+        ]
+        by_data.setdefault(repr(reading_options), []).append(point)
     checked: dict[str, Checked] = {}
     init = starting_run(points[0].config)
     for group in by_data.values():
@@ -71,7 +72,7 @@ def check_settings(grid: Grid, reading: Progress) -> list[Checked]:
         checked |= {point.label: _checked(point, dataset, scored) for point in group}
     first_with: dict[str, str] = {}
     for label, setting in checked.items():
-        other = first_with.setdefault(_identity(setting.config, setting.fingerprint, setting.supervision), label)
+        other = first_with.setdefault(setting.identity(setting.config), label)
         if other != label:
             raise DisvaeError(f"'{other}' and '{label}' would train the same models. Leave one of them out.")
     return [checked[point.label] for point in points]
@@ -80,12 +81,12 @@ def check_settings(grid: Grid, reading: Progress) -> list[Checked]:
 def plan(grid: Grid, settings: list[Checked], folder: Path) -> list[Planned]:
     """A run is recognised by its settings and its data's content, whatever its folder or the data is called now."""
     saved, taken = _saved_runs(folder)
-    entries, plugins = [], packed()
+    entries, plugins, differing = [], packed(), _differing(settings)
     for setting in settings:
         point = setting.point
         for seed in grid.seeds:
             config = replace(setting.config, seed=seed)
-            found = saved.pop(_identity(config, setting.fingerprint, setting.supervision), None)
+            found = saved.pop(setting.identity(config), None)
             name = found.name if found else next(name for name in _names(point, seed) if name.lower() not in taken)
             taken.add(name.lower())
             task = Task(
@@ -98,20 +99,35 @@ def plan(grid: Grid, settings: list[Checked], folder: Path) -> list[Planned]:
                 plugins,
             )
             done = bool(found and found.finished and not missing_scores(task, kept_scores(task, found.weights_id)))
-            run = SweepRun(point.label, point.options, config.recipe, config.data, seed, name)
+            options = point.options | {key: config.to_dict()[key] for key in differing if key in config.to_dict()}
+            run = SweepRun(point.label, options, config.recipe, config.data, seed, name)
             entries.append(Planned(run, task, done))
     if saved:
         notes.warning(
-            f"{folder} also holds {len(saved)} run(s) with other settings or data, such as "
+            f"{folder} also holds {len(saved)} run(s) with other settings, data or plug-in code, such as "
             f"{next(iter(saved.values())).name}. They are kept, but are not part of this sweep."
         )
     return entries
 
 
+def _differing(settings: list[Checked]) -> list[str]:
+    """The settings to which the recipes gave different values, in different rows of the sweep's table."""
+    configs = [setting.config.to_dict() for setting in settings]
+    chosen = dict.fromkeys(
+        name
+        for setting, config in zip(settings, configs, strict=True)
+        for name in config
+        if name in setting.config.automatic
+    )
+    return [name for name in chosen if len({repr(config[name]) for config in configs if name in config}) > 1]
+
+
 def _checked(point: Point, dataset: Dataset, scored: Scored) -> Checked:
     try:
         rows = training_rows(point.config, dataset)
-        config = resolved(point.config, dataset, rows)
+        with quietly():
+            config = resolved(point.config, dataset, rows)
+        dataset.preprocessing.for_likelihood(config.likelihood)  # refuses counts that are none
         make_sampler(config, dataset, rows)  # refuses a method whose labels or pairs are missing
         return Checked(point, config, dataset.fingerprint, supervision_of(config, dataset, rows), scored)
     except DisvaeError as error:
@@ -142,11 +158,11 @@ def _labels(dataset: Dataset, excluded: tuple[str, ...]) -> str:
     return dataset.factors.fingerprint
 
 
-def _identity(config: Config, fingerprint: str, supervision: str) -> str:
+def _identity(config: Config, fingerprint: str, supervision: str, plugin_source: str) -> str:
     """Equal for two runs only if they train the same model."""
     ignored = {*PATH_OPTIONS, *INCIDENTAL, *COLUMN_ROLES, "header", "missing"}
     settings = {name: value for name, value in config.to_dict().items() if name not in ignored}
-    return json.dumps([settings, fingerprint, supervision], sort_keys=True)
+    return json.dumps([settings, fingerprint, supervision, plugin_source], sort_keys=True)
 
 
 def _saved_runs(folder: Path) -> tuple[dict[str, _Saved], set[str]]:
@@ -162,8 +178,8 @@ def _saved_runs(folder: Path) -> tuple[dict[str, _Saved], set[str]]:
             notes.warning(f"{error} The sweep leaves it alone, and goes on without it.")
             continue
         if not run.facts.aligned_afterwards and run.facts.world_size == 1:
-            identity = _identity(run.config, run.fingerprint, run.facts.supervision)
-            saved.setdefault(identity, _Saved(name, run.step >= run.config.steps, run.weights_id))
+            identity = _identity(run.config, run.fingerprint, run.facts.supervision, run.facts.plugin_source)
+            saved.setdefault(identity, _Saved(name, run.is_finished, run.weights_id))
     return saved, taken
 
 

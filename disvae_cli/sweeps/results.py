@@ -14,7 +14,7 @@ from disvae_cli.store.sweep import open_sweep
 from disvae_cli.sweeps.plan import Planned
 from disvae_cli.sweeps.task import kept_scores, missing_scores
 
-FEWEST_TRUSTED_SEEDS = 3
+FEWEST_TRUSTED_SEEDS, FEWEST_COMPARED = 3, 20
 
 
 def collect(folder: Path, grid: Grid, entries: list[Planned], errors: dict[Path, str]) -> SweepResult:
@@ -32,10 +32,9 @@ def collect(folder: Path, grid: Grid, entries: list[Planned], errors: dict[Path,
     asked = tuple(dict.fromkeys(name for entry in entries for name in entry.task.scores))
     shown = {*asked, *VITAL, *(set.intersection(*finished) if finished else ())}
     runs = [replace(run, scores={name: v for name, v in run.scores.items() if name in shown}) for run in runs]
-    if any(entry.task.config.holdout for entry in entries):
-        notes.append("With --holdout, the fit is that of the held-out items.")
+    title = grid.title(entry.task.config.recipe for entry in entries)
     result = SweepResult(
-        folder, grid.title, tuple(runs), skipped, (), asked if grid.metrics else (), grid.own.get("summary", "median")
+        folder, title, tuple(runs), skipped, (), asked if grid.metrics else (), grid.own.get("summary", "median")
     )
     return replace(result, notes=tuple(dict.fromkeys(notes + _ranking_notes(result))))
 
@@ -55,7 +54,13 @@ def _read(
         return entry.run, None
     skipped |= {name: kept.skipped[name] for name in entry.task.scores if name in kept.skipped}
     notes += [note for note in kept.notes if note != COLLAPSE_ADVICE]
-    return replace(entry.run, status="finished", scores=kept.scores), run.sample
+    if kept.settings.get("fit_is_of_training", not kept.settings.get("held_out")):
+        notes.append("Some runs held no items out, so their fit is of training items.")
+    codes = run.held_out_codes
+    if codes is None or len(codes.mean) < FEWEST_COMPARED:
+        codes = run.sample
+        notes.append(f"With under {FEWEST_COMPARED} held-out items, UDR compares the seeds' codes of training items.")
+    return replace(entry.run, status="finished", scores=kept.scores, recipe=run.recipe), codes
 
 
 def _earlier_runs(folder: Path) -> tuple[SweepRun, ...]:

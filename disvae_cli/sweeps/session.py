@@ -1,6 +1,7 @@
 """One call of a sweep: check everything, do the runs that are left, and write the result."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,8 @@ from disvae_cli.files.atomic import replacing
 from disvae_cli.files.names import CHECKPOINT, CONFIG, LOCK, SWEEP_CONFIG, SWEEP_FILE
 from disvae_cli.records.sweep import SweepResult
 from disvae_cli.runs.outputs import Inputs
-from disvae_cli.runs.resolution import inherited
-from disvae_cli.runs.run import take_array
+from disvae_cli.runs.run import open_run, take_array
+from disvae_cli.runs.sessions.resolution import inherited
 from disvae_cli.store import run_folder
 from disvae_cli.store.run_folder import default_name
 from disvae_cli.store.sweep import is_sweep, write_sweep
@@ -43,6 +44,8 @@ def run_sweep(given: dict[str, Any], out: Path | None, progress: Progress, readi
             {"data": grid.own.get("score_data"), "factors": grid.own.get("score_factors")},
         ),
     )
+    if "holdout" not in grid.lists and _began_without_holdout(folder):
+        grid = replace(grid, lists=grid.lists | {"holdout": [0.0]})
     if grid.cluster:
         slurm.check_cluster(grid.cluster)
     if array is not None:
@@ -57,7 +60,11 @@ def run_sweep(given: dict[str, Any], out: Path | None, progress: Progress, readi
             slurm.check_no_jobs(folder)
         entries = plan(grid, settings, folder)
         if not is_sweep(folder):
-            write_sweep(SweepResult(folder, grid.title, tuple(entry.run for entry in entries)))
+            write_sweep(
+                SweepResult(
+                    folder, grid.title(entry.run.recipe for entry in entries), tuple(entry.run for entry in entries)
+                )
+            )
         run_folder.write_config(folder, _anchored(grid, settings), SWEEP_CONFIG)
         tally = _Tally(entries, progress)
         try:
@@ -109,6 +116,15 @@ def _write(result: SweepResult) -> SweepResult:
     write_exports(result)
     write_sweep(result)
     return result
+
+
+def _began_without_holdout(folder: Path) -> bool:
+    """Runs of checkpoint versions 1 and 2 held nothing out by default. Their sweep goes on as it began."""
+    for checkpoint in folder.glob(f"*/{CHECKPOINT}"):
+        with suppress(DisvaeError):
+            if "holdout" in open_run(checkpoint).config.automatic:
+                return True
+    return False
 
 
 def _check_folder(folder: Path, inputs: Inputs) -> None:

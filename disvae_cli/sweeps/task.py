@@ -8,6 +8,7 @@ from typing import Any
 from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.train import train
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.config.failures import failure_text
 from disvae_cli.config.plugins import unpack
 from disvae_cli.config.scores import VITAL, WITHHELD, choose_scores
 from disvae_cli.config.studies import is_rule
@@ -46,7 +47,7 @@ class Task:
     @property
     def scores(self) -> tuple[str, ...]:
         has_region = "region" in self.metric_options or is_rule(self.config.withhold)
-        return choose_scores([*(self.metrics or ["default"]), *["withheld"] * has_region])
+        return choose_scores([*(self.metrics or ["default"]), *(["withheld"] if has_region else [])])
 
 
 def perform(task: Task, progress: Callable[[float], None]) -> str | None:
@@ -58,7 +59,7 @@ def perform(task: Task, progress: Callable[[float], None]) -> str | None:
     except DisvaeError as error:
         return str(error)
     except Exception as error:
-        return f"{type(error).__name__}: {error}"
+        return failure_text(error)
     return None
 
 
@@ -87,7 +88,7 @@ def _words(task: Task) -> list[str]:
 def _trained(task: Task, progress: Callable[[float], None]) -> Run:
     options: dict[str, Any] = task.config.to_dict() | dict.fromkeys(task.config.automatic)
     if (task.folder / CHECKPOINT).exists():
-        if (run := open_run(task.folder)).step >= run.config.steps:
+        if (run := open_run(task.folder)).is_finished:
             return run
         options = {name: value for name, value in options.items() if name not in COLUMN_ROLES}
         options["resume"] = task.folder

@@ -24,8 +24,8 @@ RESIDENT_SHARE = 0.4
 class Feed:
     """A step's inputs and noise depend on the seed, the step and the rank, and on nothing else."""
 
-    def __init__(self, config: Config, dataset: Dataset, sampler: Sampler, runtime: Runtime) -> None:
-        self.config, self.dataset, self.sampler, self.runtime = config, dataset, sampler, runtime
+    def __init__(self, config: Config, dataset: Dataset, runtime: Runtime) -> None:
+        self.config, self.dataset, self.runtime = config, dataset, runtime
         self._resident = self._upload() if self._worth_uploading() else None
         self._block = -1
 
@@ -41,43 +41,31 @@ class Feed:
             {name: self.runtime.tensor(part) for name, part in self._with_extras(draw).items()}, draw
         )
 
-    def begin(self, step: int) -> Batch:
+    def begin(self, step: int, sampler: Sampler) -> Batch:
         """Seed the noise of the update numbered `step`, and return its batch."""
         block, place = divmod(step, BLOCK)
         if block != self._block:
-            self._plan(block)
+            self._plan(block, sampler)
         self.runtime.seed(self._seeds[place])
         named = {name: part[place] for name, part in self._named.items()}
-        return self._with_items(
-            named, named if self._resident is not None else {name: part[place] for name, part in self._draw.items()}
-        )
+        if self._resident is not None:
+            return self._with_items(named, named)
+        return self._with_items(named, {name: part[place] for name, part in self._draw.items()})
 
     def _with_extras(self, draw: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """A draw's "rows", or "PREFIXrows", bring their items' named arrays with them."""
-        prefixes = [name.removesuffix("rows") for name in draw if name.endswith("rows")]
-        return {
-            **draw,
-            **{
-                prefix + name: part[draw[f"{prefix}rows"]]
-                for prefix in prefixes
-                for name, part in self.dataset.extras.items()
-            },
-        }
+        named = dict(draw)
+        for prefix, rows in _row_sets(draw):
+            named |= {prefix + name: values[rows] for name, values in self.dataset.extras.items()}
+        return named
 
     def _with_items(self, named: dict[str, Tensor], draw: Mapping[str, Any]) -> Batch:
-        return Batch(
-            named,
-            **{
-                name.removesuffix("rows") + "x": self.items(rows)
-                for name, rows in draw.items()
-                if name.endswith("rows")
-            },
-        )
+        return Batch(named, **{f"{prefix}x": self.items(rows) for prefix, rows in _row_sets(draw)})
 
-    def _plan(self, block: int) -> None:
+    def _plan(self, block: int, sampler: Sampler) -> None:
         rng, size = np.random.default_rng([self.config.seed, block, self.runtime.rank]), self.config.batch_size
         self._draw = {
-            name: part.reshape(BLOCK, size, *part.shape[1:]) for name, part in self.sampler(rng, BLOCK * size).items()
+            name: part.reshape(BLOCK, size, *part.shape[1:]) for name, part in sampler(rng, BLOCK * size).items()
         }
         named = self._with_extras(self._draw) | controls(self.config, block * BLOCK + np.arange(BLOCK))
         self._named = {name: self.runtime.tensor(part) for name, part in named.items()}
@@ -100,3 +88,7 @@ class Feed:
         with ThreadPoolExecutor(min(4, torch.get_num_threads())) as pool:
             list(pool.map(send, range(0, count, chunk)))
         return resident
+
+
+def _row_sets(draw: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    return [(name.removesuffix("rows"), rows) for name, rows in draw.items() if name.endswith("rows")]

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
 
 from disvae_cli.config.errors import Progress
 from disvae_cli.core.batch import Batch
@@ -41,19 +43,22 @@ def batches(model: Model, count: int) -> Iterator[slice]:
 def encode_rows(
     model: Model, fetch: Callable[[np.ndarray], Batch], rows: np.ndarray, progress: Progress = None
 ) -> Encoded:
-    mean = np.empty((len(rows), len(latents := model.describe())), np.float32)
-    logvar = None if model.latent.kind == "quantised" else np.empty_like(mean)
-
     @torch.inference_mode()
-    def encode(part: slice) -> None:
-        codes, spreads = model.codes(fetch(rows[part]))
-        mean[part] = codes.cpu().numpy()
-        if logvar is not None and spreads is not None:
-            logvar[part] = spreads.cpu().numpy()
+    def encode(part: slice) -> list[np.ndarray | None]:
+        batch = model.prepared(fetch(rows[part]))
+        posterior = model.posterior(batch)
+        code = model.adapter.whole_code(model, posterior.code, batch)
+        kl = posterior.kl() if model.latent.stores_kl else None
+        measured = (0, code.shape[1] - model.latent.size)  # such latents have no variance and no KL
+        parts = [None if one is None else functional.pad(one, measured) for one in (posterior.logvar, kl)]
+        return [None if one is None else one.float().cpu().numpy() for one in (code, *parts)]
 
     parts, at_once = list(batches(model, len(rows))), BATCHES_A_ROUND * team_size()
+    encoded = []
     for start in range(0, len(parts), at_once):
-        spread(encode, own := parts[start : start + at_once])
+        own = parts[start : start + at_once]
+        encoded += spread(encode, own)
         if progress is not None:
             progress(min(own[-1].stop, len(rows)), len(rows))
-    return Encoded(mean, logvar, latents)
+    mean, logvar, kl = (None if one[0] is None else np.concatenate(one) for one in zip(*encoded, strict=True))
+    return Encoded(cast(np.ndarray, mean), logvar, model.describe(), kl)

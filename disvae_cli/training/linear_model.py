@@ -1,6 +1,6 @@
 """The table recipe's start and its safety net: the residual networks, set to a linear model of the features."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -9,13 +9,13 @@ from disvae_cli.core.batch import Batch
 from disvae_cli.core.columns import LAST_NOISE, Table
 from disvae_cli.core.model import Model
 from disvae_cli.core.networks.residual import ResidualDecoder, Widened
-from disvae_cli.core.rings import Rings
-from disvae_cli.core.shaped import Shaped
+from disvae_cli.core.spaces.gaussian import Gaussian
+from disvae_cli.core.spaces.learnt_prior import LearntPrior
 
 FACTOR_ROUNDS, LEAST_UNIQUENESS = 8, 0.1
 EDGE_MARGIN = 1.1  # over the largest eigenvalue that independent noise would give
 SPARE_DIRECTIONS = 54  # that the randomised decomposition also finds, which makes the leading ones all but exact
-# The bent model must beat PCA by this many standard errors, on rows that it was not trained on.
+# The non-linear model must beat PCA by this many standard errors, on rows that it was not trained on.
 CONFIDENCE = 2.0
 
 
@@ -26,34 +26,67 @@ class LinearModel(NamedTuple):
     noise: Tensor  # K: each posterior's variance
 
 
-def _components(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The leading eigenvalues and F x count eigenvectors of the covariance."""
-    _, singular, vectors = torch.svd_lowrank(centred, min(*centred.shape, count + SPARE_DIRECTIONS), niter=4)
-    return singular[:count].square() / len(centred), vectors[:, :count]
+class _Spectrum(NamedTuple):
+    """The leading eigenvalues and eigenvectors of a covariance."""
+
+    values: Tensor  # K
+    vectors: Tensor  # F x K
+    noise: Tensor  # K + 1: the mean of the eigenvalues that are left after the first 0, 1, ... K
+    rows: int
+    columns: int  # that vary
+
+    def above_noise(self) -> int:
+        """How many lie beyond the Marchenko-Pastur edge, the largest eigenvalue that independent noise gives."""
+        for count in range(len(self.values), 0, -1):
+            edge = self.noise[count] * (1 + ((self.columns - count) / self.rows) ** 0.5) ** 2
+            if self.values[count - 1] >= EDGE_MARGIN * edge:
+                return count
+        return 0
+
+    def model(self, centre: Tensor, count: int, deviations: Tensor) -> LinearModel:
+        values, vectors = self.values[:count], self.vectors[:, :count]
+        encoding = vectors / values.sqrt() / deviations[:, None]
+        decoding = vectors * values.sqrt() * deviations[:, None]
+        return LinearModel(centre, encoding.T, decoding, (self.noise[count] / values).clamp(1e-4, 0.7))
 
 
-def linear_model(features: Tensor, most: int, like_pca: bool) -> LinearModel:
-    """PCA with `most` components; or factor analysis with as many, up to that, as stand out from the noise."""
+def _centred(features: Tensor) -> tuple[Tensor, Tensor]:
     centre = features.nanmean(0).nan_to_num()
-    centred = (features - centre).nan_to_num()
+    return centre, (features - centre).nan_to_num()
+
+
+def _spectrum(centred: Tensor, most: int, total: Tensor | None = None) -> _Spectrum:
     variances = centred.square().mean(0)
-    rows, columns, own = len(centred), int((variances > 0).sum()), torch.ones_like(variances)
-    most = max(0, min(most, columns - (not like_pca), rows - 1))
-    for last in [True] if like_pca else [False] * (FACTOR_ROUNDS - 1) + [True]:
-        deviations = own.sqrt()
-        values, vectors = _components(centred / deviations, max(1, most))
-        left = (variances / own).sum() - torch.cat([values.new_zeros(1), values.cumsum(0)])
-        rest = (left / (columns - torch.arange(len(left), device=left.device)).clamp(min=1)).clamp(min=1e-6)
-        count = most
-        while count and values[count - 1] < (
-            1e-6 if like_pca else EDGE_MARGIN * rest[count] * (1 + ((columns - count) / rows) ** 0.5) ** 2
-        ):
-            count -= 1
-        values, vectors = values[:count], vectors[:, :count]
-        if not last:
-            own = (variances - own * (vectors.square() @ (values - rest[count]))).clamp(min=LEAST_UNIQUENESS)
-    encoding, decoding = vectors / values.sqrt() / deviations[:, None], vectors * values.sqrt() * deviations[:, None]
-    return LinearModel(centre, encoding.T, decoding, (rest[count] / values).clamp(1e-4, 0.7))
+    rows, columns = len(centred), int((variances > 0).sum())
+    count = max(0, min(most, columns, rows - 1))
+    _, singular, vectors = torch.svd_lowrank(centred, min(*centred.shape, max(1, count) + SPARE_DIRECTIONS), niter=4)
+    values = singular[:count].square() / rows
+    left = (variances.sum() if total is None else total) - torch.cat([values.new_zeros(1), values.cumsum(0)])
+    noise = left / (columns - torch.arange(count + 1, device=left.device)).clamp(min=1)
+    return _Spectrum(values, vectors[:, :count], noise.clamp(min=1e-6), rows, columns)
+
+
+def pca(features: Tensor, most: int) -> LinearModel:
+    """With `most` components, or as many as the features have."""
+    centre, centred = _centred(features)
+    spectrum = _spectrum(centred, most)
+    count = int((spectrum.values >= 1e-6).sum())
+    return spectrum.model(centre, count, torch.ones_like(centre))
+
+
+def factor_analysis(features: Tensor, most: int) -> LinearModel:
+    """With as many factors, up to `most`, as stand out from the noise. Each round is a PCA of rescaled features."""
+    centre, centred = _centred(features)
+    variances = centred.square().mean(0)
+    most = min(most, int((variances > 0).sum()) - 1)
+    uniqueness = torch.ones_like(variances)  # each feature's own variance, which no factor explains
+    for _ in range(FACTOR_ROUNDS):
+        deviations = uniqueness.sqrt()
+        spectrum = _spectrum(centred / deviations, most, total=(variances / uniqueness).sum())
+        count = spectrum.above_noise()
+        shared = spectrum.vectors[:, :count].square() @ (spectrum.values[:count] - spectrum.noise[count])
+        uniqueness = (variances - uniqueness * shared).clamp(min=LEAST_UNIQUENESS)
+    return spectrum.model(centre, count, deviations)
 
 
 def guided_linear_model(features: Tensor, labels: Tensor, most: int) -> LinearModel:
@@ -64,7 +97,7 @@ def guided_linear_model(features: Tensor, labels: Tensor, most: int) -> LinearMo
     )  # K x F
     kernel = centred @ centred.T + 0.1 * len(centred) * torch.eye(len(centred), device=labels.device)
     guess = torch.linalg.solve(kernel, labels).T @ centred  # ridge regression, by the rows, which are few enough
-    rest = linear_model(centred - centred @ guess.T @ effects, most - count, like_pca=False)
+    rest = factor_analysis(centred - centred @ guess.T @ effects, most - count)
     encoding = torch.cat([guess, rest.encoding - rest.encoding @ effects.T @ guess])
     return LinearModel(
         centre,
@@ -89,12 +122,9 @@ def make_linear(model: Model, linear: LinearModel, features: Tensor, bend: float
     decoder.entry.weight[:code] = torch.eye(code)
     decoder.exit.weight[:, code:] *= bend
     decoder.exit.weight[:, :count], decoder.exit.bias[:] = linear.decoding, linear.centre
-    if isinstance(model.latent, Shaped):
-        fresh = Shaped(size)
-        fresh.used[count:] = 0
-        model.latent.load_state_dict(fresh.state_dict())
-    if model.rings is not None:
-        model.rings.load_state_dict(Rings(size).state_dict())
+    cast(Gaussian, model.latent).reset()
+    if isinstance(model.latent, LearntPrior):
+        model.latent.used[count:] = 0
     for block, unexplained in likelihood.split(_errors(linear, features).nanmean(0).nan_to_num(1)):
         block.fit_noise(unexplained)
 

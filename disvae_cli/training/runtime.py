@@ -18,6 +18,7 @@ from disvae_cli.config.training import Config
 from disvae_cli.core.layers import PLAIN_LAYOUT_DEVICES, Conv, Upsample, cpu_has_bf16
 from disvae_cli.core.model import Model
 from disvae_cli.core.shards import on_cores, team_size
+from disvae_cli.records.forms.form import Form
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,19 @@ class Runtime:
     def precision(self) -> str:
         return "bf16" if self.dtype == torch.bfloat16 else "fp32"
 
-    def suited_to(self, config: Config, is_table: bool, precision: str | None) -> "Runtime":
-        """A table's small networks gain no speed from bf16, and would lose digits. A plug-in's do not expect it."""
+    @property
+    def steps_between_reads(self) -> int:
+        """Reading a logged number makes a GPU, or the other processes, wait."""
+        if self.device.type != "cpu":
+            return 50
+        return 10 if self.world_size > 1 else 1
+
+    def suited_to(self, config: Config, form: Form, precision: str | None) -> "Runtime":
+        """A plug-in's networks do not expect bf16."""
         is_outside = config.arch in NETWORKS and not NETWORKS[config.arch].is_built_in
-        return replace(self, dtype=torch.float32) if is_outside or (is_table and precision != "bf16") else self
+        return (
+            replace(self, dtype=torch.float32) if is_outside or (form.needs_float32 and precision != "bf16") else self
+        )
 
     def place(self, module: nn.Module, model: Model) -> None:
         """Move a module, and have the model inside it compute in this precision."""
@@ -73,7 +83,7 @@ class Runtime:
 
     def cores(self, config: Config) -> AbstractContextManager[None]:
         """A plug-in's code may draw random numbers or mix a batch's items, so it keeps PyTorch's own threads."""
-        if self.device.type != "cpu" or not all(part and part.is_built_in for part in config.parts().values()):
+        if self.device.type != "cpu" or not config.is_built_in:
             return nullcontext()
         return on_cores(max(team_size(), min(torch.get_num_threads(), usable_cores())))
 

@@ -10,7 +10,7 @@ import numpy as np
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.training import Config
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.told import guide_labels
+from disvae_cli.data.supervision import labelled_rows
 from disvae_cli.records.factors import Factors
 
 MOST_GROUPINGS, CONTINUOUS_BINS = 20, 10
@@ -26,7 +26,7 @@ def make_sampler(config: Config, dataset: Dataset, rows: np.ndarray) -> Sampler:
     """Only the methods that are defined by their labels get to see them."""
     options = config.method_options
     if config.guide and config.recipe == "paper":
-        labelled = np.flatnonzero(~np.isnan(guide_labels(config, dataset)[1]).all(1))
+        labelled = labelled_rows(config, dataset)
         plain = make_sampler(replace(config, guide=()), dataset, rows)
         return lambda rng, count: plain(rng, count) | {"labelled_rows": rng.choice(labelled, count)}
     if config.entry.batches == "items":
@@ -129,8 +129,12 @@ def _angles(factors: Factors, k: int) -> np.ndarray:
     return 2 * np.pi * OPEN_ARC * (values - low) / (high - low)
 
 
-def plain_draw(config: Config, factors: Factors | None, rows: np.ndarray) -> Draw:
+def plain_draw(config: Config, dataset: Dataset, rows: np.ndarray) -> Draw:
     """The given rows, for measuring. A pair is one item twice or, where its shift matters, two neighbours."""
+    factors = dataset.factors
+    if config.guide and config.recipe == "paper":
+        labelled = np.resize(labelled_rows(config, dataset), len(rows))
+        return plain_draw(replace(config, guide=()), dataset, rows) | {"labelled_rows": labelled}
     if config.entry.batches != "shifts":
         return {"rows": rows if config.entry.batches == "items" else np.stack([rows, rows], 1)}
     pairs = np.stack([rows, np.roll(rows, 1)], 1)

@@ -5,10 +5,6 @@ import numpy as np
 from disvae_cli.config.training import Config
 
 LR_RISE_STEPS, LR_FALL_SHARE = 100, 0.3
-# Alignment ends here, so that the model has time to settle on its last axes.
-LAST_ALIGNMENT = 0.9
-# A cut is for good, so it waits until the rings have formed; and the model needs time to make use of it.
-FIRST_CUT, LAST_CUT = 0.25, 0.7
 LATE_FROM, LATE_PACE = 0.35, 5
 
 
@@ -22,16 +18,5 @@ def controls(config: Config, steps: np.ndarray) -> dict[str, np.ndarray]:
     if full_at := int(config.warm_up * config.steps):
         warmth = np.clip(2 * steps / full_at - 1, 0, 1)  # off for the first half of the warm-up, then rising
     controls = {"lr": lr, "late_lr": LATE_PACE * lr * (progress >= LATE_FROM), "progress": progress, "warmth": warmth}
-    controls["sharpness"] = np.minimum(1, progress / config.warm_up) if config.warm_up else np.ones(len(steps))
+    controls["anneal"] = np.minimum(1, progress / config.warm_up) if config.warm_up else np.ones(len(steps))
     return {name: values.astype(np.float32) for name, values in controls.items()}
-
-
-def alignment_steps(config: Config) -> set[int]:
-    """The steps after which the latent axes are aligned."""
-    last = config.warm_up / 2 if config.entry.latent == "quantised" else LAST_ALIGNMENT  # before any rounding
-    shares = np.linspace(0, last, config.alignments + 1)[1:]
-    return {int(share * config.steps) for share in shares} - {0}
-
-
-def cuts_rings(config: Config, step: int) -> bool:
-    return config.rings == "cut" and FIRST_CUT <= step / config.steps <= LAST_CUT

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from disvae_cli import align, encode, train
-from disvae_cli.alignment.rings import find_rings
+from disvae_cli.alignment.rings import Ring, find_rings
 from disvae_cli.store.latents_input import read_latents
+from disvae_cli.training.axes import cut_ring
 from tests.models import SHAPE, make
 from tests.support import assert_same_run, interrupted
 
@@ -42,7 +43,7 @@ def test_a_cut_gives_the_angle_and_radius_and_keeps_the_pictures():
     items = torch.randint(256, (20, *SHAPE), dtype=torch.uint8)
     before = model.encode(items)
     pictures = model.decode(before)
-    model.cut_ring((4, 1), torch.tensor([0.1, -0.2]), direction=0.5, radius=0.3, spread=2.0)
+    cut_ring(model, Ring((4, 1), np.array([0.1, -0.2]), emptiest=0.5, radius=0.3, spread=2.0, gain=1))
     after = model.encode(items)
 
     offset = torch.complex(before[:, 4] - 0.1, before[:, 1] + 0.2)
@@ -62,7 +63,7 @@ def test_training_finds_a_cyclic_factor_and_resumes_across_the_cut(tmp_path, mon
     interrupted(tmp_path / "parts", monkeypatch, at_step=300, **options)
     assert_same_run(train(resume=tmp_path / "parts", data=table), run)
 
-    (angle,) = np.flatnonzero(run.arrays["model"]["rings.roles"][1])
+    (angle,) = np.flatnonzero(run.arrays["model"]["latent.rings.roles"][1])
     turns = encode(run, data=table).encoded.mean[:, angle] * np.pi / 3**0.5
     assert max(abs(np.exp(1j * (turns + sign * angles)).mean()) for sign in (1, -1)) > 0.95
     assert align(run, output=tmp_path / "aligned").rotation[angle, angle] == 1
@@ -125,7 +126,7 @@ def test_a_longer_run_gains_the_recipes_alignment_and_tells_every_file_of_its_cu
 
     kinds = [latent["kind"] for latent in longer.json["latents"]]
     assert sorted(kinds) == ["angle", "gaussian", "radius"]
-    assert f"z{kinds.index('angle')} is now its angle" in longer.err and "a ring's angle" in disvae("info", "run").out
+    assert f"z{kinds.index('angle')} is an angle" in longer.err and "a ring's angle" in disvae("info", "run").out
     for name in ("z.h5", "z.csv"):
         disvae("encode", "run", "-o", name)
         codes = read_latents(name)

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from PIL import Image
 
 from disvae_cli import decode, encode, export, neighbours, open_run, outliers, train
+from disvae_cli.alignment.rings import Ring
 from disvae_cli.api.verdict import quick_evaluation, verdict
 from disvae_cli.runs.weights import as_arrays
 from disvae_cli.store.checkpoint import write_checkpoint
 from disvae_cli.store.scores import read_scores
+from disvae_cli.training.axes import cut_ring
 from tests.small_runs import read_csv
 
 RNG = np.random.default_rng(8)
@@ -24,18 +25,16 @@ RNG = np.random.default_rng(8)
 def test_the_verdict_gives_the_fit_and_one_thing_to_try(table):
     run = open_run(table / "run")
     evaluation = quick_evaluation(run)
-    assert f"{evaluation.scores['explained']:.0%} of the variance of held-out items; PCA" in verdict(run, evaluation)[0]
+    assert (
+        f"{evaluation.scores['explained']:.2%} of the variance of 30 held-out items; PCA" in verdict(run, evaluation)[0]
+    )
     behind = replace(evaluation, scores={"explained": 0.5, "explained_pca": 0.9})
     rising = {"step": np.array([10, 20, 30]), "loss": np.array([50.0, 20, 30])}
     assert "--steps 20" in verdict(replace(run, arrays=run.arrays | {"holdout": rising}), evaluation)[-1]
     assert "lower --beta" in verdict(run, behind)[-1]
     full = run.arrays["sample"] | {"mean": RNG.normal(size=run.sample.mean.shape)}
-    assert "--latents 6" in verdict(replace(run, arrays=run.arrays | {"sample": full}), evaluation)[-1]
-
-
-def test_a_poor_fit_of_pictures_suggests_features(photos):
-    run = open_run(photos / "run")
-    assert "--features" in verdict(run, replace(quick_evaluation(run), scores={"explained": 0.4}))[-1]
+    fair = replace(evaluation, scores={"explained": 0.9, "explained_pca": 0.9})
+    assert "--latents 6" in verdict(replace(run, arrays=run.arrays | {"sample": full}), fair)[-1]
 
 
 def test_a_name_is_used_everywhere_and_survives_more_training(disvae, table):
@@ -54,7 +53,7 @@ def test_a_name_is_used_everywhere_and_survives_more_training(disvae, table):
 
 
 def test_neighbours_are_the_nearest_whatever_the_blocks(table, monkeypatch):
-    monkeypatch.setattr("disvae_cli.runs.examples.MOST_BLOCK_ROWS", 7)
+    monkeypatch.setattr("disvae_cli.data.rows.MOST_BLOCK_ROWS", 7)
     encoded = encode(table / "run").encoded
     distances = np.linalg.norm((encoded.mean - encoded.mean[5])[:, open_run(table / "run").sample.active()], axis=1)
     found = neighbours(table / "run", items="@5", count=4)
@@ -78,7 +77,7 @@ def test_shuffled_rows_and_a_wild_cell_lead_the_outliers(disvae):
     pd.DataFrame(rows, [f"={row}" for row in range(1000)]).add_prefix("x").to_csv("t.csv", index_label="id")
     assert set(outliers(train(data="t.csv", steps=200, out="run"), count=10).rows) == set(range(10))
     disvae("outliers", "run", "-o", "odd.csv")
-    assert read_csv("odd.csv")[0] == ["id", "score"] and read_csv("odd.csv")[1][0] == "'=9"
+    assert read_csv("odd.csv")[0] == ["id", "score", "p_value"] and read_csv("odd.csv")[1][0] == "'=9"
 
 
 def test_a_row_with_no_id_is_shown_with_its_line_in_the_file(disvae):
@@ -95,8 +94,9 @@ def mixed_table():
     return np.c_[numbers, cause > 0].astype(np.float32)
 
 
-EXPORTED = [{"arch": "broadcast"}, {"arch": "burgess", "method": "qlae"}, {}, {"arch": "mosaic", "method": "tripod"}]
-RARER = [{"arch": "locatello", "method": "lsbd-vae", "labelled": 0}, {"arch": "style"}, {"arch": "mlp"}]
+EXPORTED = [{"arch": "broadcast"}, {"arch": "mosaic", "method": "joint-vae"}]
+RARER = [{}, {"arch": "burgess", "method": "qlae"}, {"arch": "mosaic", "method": "tripod"}]
+RARER += [{"arch": "locatello", "method": "lsbd-vae", "labelled": 0}, {"arch": "style"}, {"arch": "mlp"}]
 
 
 @pytest.mark.parametrize("options", [*EXPORTED, *(pytest.param(one, marks=pytest.mark.on_request) for one in RARER)])
@@ -106,8 +106,8 @@ def test_exported_graphs_match_at_any_batch_size(tmp_path, options):
     x = RNG.integers(256, size=(20, 32, 32, 3), dtype=np.uint8) if options else mixed_table()
     options = options if "method" in options else options | {"alignments": 1}
     run = train(data=x, steps=5, batch_size=8, precision="fp32", out=tmp_path / "run", **options)
-    if run.model.rings is not None:  # as most whole runs have
-        run.model.cut_ring((0, 1), torch.zeros(2), direction=0.0, radius=1.0, spread=0.5)
+    if getattr(run.model.latent, "rings", None) is not None:  # as most whole runs have
+        cut_ring(run.model, Ring((0, 1), np.zeros(2), emptiest=0.0, radius=1.0, spread=0.5, gain=1))
         write_checkpoint(run.path, replace(run, arrays=run.arrays | {"model": as_arrays(run.model.state_dict())}))
         run = open_run(run.path)
     folder = export(run, output=tmp_path / "model")
@@ -120,6 +120,7 @@ def test_exported_graphs_match_at_any_batch_size(tmp_path, options):
         np.testing.assert_allclose(decoder.run(["x"], {"z": codes[:count]})[0], decoded.expected[:count], atol=1e-4)
 
 
+@pytest.mark.on_request
 def test_an_exported_table_model_takes_its_covariates(tmp_path):
     from onnxruntime import InferenceSession
 

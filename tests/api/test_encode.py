@@ -100,19 +100,22 @@ def test_default_outputs_are_replaced_and_named_ones_are_not(disvae, table):
 
 
 def test_a_failure_half_way_leaves_nothing(disvae, table, monkeypatch, tmp_path):
-    def fail_later(encoded, ids):
-        if ids[0] != "@0":
+    encoded = encoding._encoded
+
+    def fail_later(job, rows, part):
+        if part.start:
             raise DisvaeError("stop")
+        return encoded(job, rows, part)
 
     monkeypatch.setattr(encoding, "BLOCK_ROWS", 100)
-    monkeypatch.setattr(encoding, "_check_finite", fail_later)
+    monkeypatch.setattr(encoding, "_encoded", fail_later)
     disvae("encode", table / "run", "-o", "codes.h5", status=2)
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [(["-o", "codes.npz"], ".h5"), (["--limit", 0], "--limit"), (["--data", "sprites"], "trained on a table")],
+    [(["-o", "codes.npz"], ".h5"), (["--limit", 0], "--limit"), (["--data", "sprites"], "trained on rows of")],
 )
 def test_wrong_calls(disvae, table, words, cause):
     assert cause in disvae("encode", table / "run", *words, status=2).err

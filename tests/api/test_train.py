@@ -12,11 +12,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.same_model import Race
 from disvae_cli import DisvaeError, train
-from disvae_cli.config.methods import METHODS
+from disvae_cli.config.methods import METHODS, SPACES
 from disvae_cli.config.training import Config
 from disvae_cli.core.batch import Batch
 from disvae_cli.runs.run import open_run
-from tests.models import ONE, batch_for, make
+from tests.models import ONE, batch_for, make, needs
 from tests.support import assert_same_run, blobs, interrupted
 
 
@@ -38,7 +38,8 @@ def files(tmp_path_factory):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_resumes_bit_for_bit_and_serves_every_command(method, kind, files, disvae, tmp_path, monkeypatch):
     options = {"method": method, "steps": 6, "batch_size": 5, "holdout": 0.2, **files[kind]}
-    if METHODS[method].latent != "circular":
+    options |= needs(method, "row" if kind == "table" else "factor_0")
+    if SPACES[METHODS[method].latent].aligned != "never":
         options["alignments"] = 2
     whole = train(out="whole", **options)
     assert interrupted("parts", monkeypatch, at_step=2, **options).step == 3
@@ -93,7 +94,13 @@ def test_any_sizes_train_or_are_refused(tmp_path_factory, method, count, batch_s
     np.savez(folder / "data.npz", images=images, factors=positions)
     try:
         run = train(
-            data=folder / "data.npz", method=method, steps=2, batch_size=batch_size, holdout=holdout, out=folder
+            data=folder / "data.npz",
+            method=method,
+            steps=2,
+            batch_size=batch_size,
+            holdout=holdout,
+            out=folder,
+            **needs(method),
         )
     except DisvaeError as error:
         entry, left = METHODS[method], count - (max(2, round(holdout * count)) if holdout else 0)
@@ -161,7 +168,7 @@ def test_flags_beat_yaml_and_the_saved_config_repeats_the_run(files, disvae, tmp
         ("--lr nan", "must be a number"),
         ("--steps 0", "at least 1"),
         ("--method beta-tcvae --batch-size 1", "at least 2"),
-        ("--method lsbd-vae --alignments 3", "circles cannot"),
+        ("--method lsbd-vae --alignments 3", "cannot be rotated"),
         ("--method qlae --alignments 3 --warm-up 0", "needs --warm-up"),
         ("--recipe paper --alignments 3", "needs --recipe fast"),
         ("--rings cut --alignments 0", "no --alignments"),
@@ -221,7 +228,7 @@ class HostReads(TorchDispatchMode):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_step_runs_the_same_operations_whatever_the_values(method):
     objective, first, traces = make(method), batch_for(method, progress=0.0), []
-    for batch in (first, Batch(x=255 - first.x, progress=ONE, warmth=ONE / 2, shift=first.shift * torch.nan)):
+    for batch in (first, Batch(first, x=255 - first.x, progress=ONE, warmth=ONE / 2, shift=first.shift * torch.nan)):
         objective.zero_grad()
         with HostReads() as trace:
             objective(batch)[0].backward()

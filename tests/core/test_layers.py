@@ -8,7 +8,8 @@ from torch.nn import functional
 from disvae_cli.core.batch import Batch
 from disvae_cli.core.layers import Conv, Linear, Upsample, tiles_to_pixels
 from disvae_cli.core.likelihoods import Pixels
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.pictures import PictureForm
+from disvae_cli.training.axes import rotate
 from disvae_cli.training.runtime import choose_runtime
 from tests.models import IMAGE_NETWORKS, make
 
@@ -50,7 +51,7 @@ def test_tiles_become_pixels_as_in_a_pixel_shuffle():
 def test_the_bernoulli_loss_equals_torchs():
     torch.manual_seed(0)
     logits, target, upstream = (30 * torch.randn(4, 50)).requires_grad_(), torch.rand(4, 50), torch.randn(4)
-    ours = Pixels("bernoulli", Preprocessing((50, 1, 1))).loss(logits, target)
+    ours = Pixels("bernoulli", PictureForm((50, 1, 1))).loss(logits, target)
     plain = functional.binary_cross_entropy_with_logits(logits, target, reduction="none").sum(1)
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(*(torch.autograd.grad(loss, logits, upstream)[0] for loss in (ours, plain)))
@@ -95,7 +96,7 @@ def test_rotating_the_latents_turns_the_codes_and_keeps_the_pictures(arch):
     rotation = torch.linalg.qr(torch.randn(10, 10)).Q
     before = model.encode(items)
     pictures = model.decode(before)
-    model.rotate(rotation)
+    rotate(model, rotation)
     after = model.encode(items)
     torch.testing.assert_close(after, before @ rotation.T)
     torch.testing.assert_close(model.decode(after), pictures, atol=1e-4, rtol=0)

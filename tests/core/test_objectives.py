@@ -8,19 +8,23 @@ import torch
 from torch import distributions
 from torch.distributions import Normal, kl_divergence
 
+from disvae_cli.alignment.rings import Ring
 from disvae_cli.config.methods import METHODS
 from disvae_cli.core.batch import Batch
 from disvae_cli.core.columns import Table
-from disvae_cli.core.latents import Circular, GaussianPosterior, Quantised
 from disvae_cli.core.likelihoods import Pixels
 from disvae_cli.core.objective import Forward
 from disvae_cli.core.objectives.ada_vae import merge_shared
 from disvae_cli.core.objectives.beta_tcvae import kl_split
 from disvae_cli.core.objectives.factor_vae import permute_latents
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.core.spaces.circular import Circular
+from disvae_cli.core.spaces.gaussian import GaussianPosterior
+from disvae_cli.core.spaces.quantised import Quantised
+from disvae_cli.records.forms.pictures import PictureForm
+from disvae_cli.training.axes import cut_ring
 from disvae_cli.training.history import by_name
 from disvae_cli.training.optimiser import Optimiser
-from tests.models import ONE, batch_for, make
+from tests.models import ONE, batch_for, make, plain_table
 
 
 def logged(objective, batch):
@@ -42,8 +46,8 @@ def with_head(objective, head):
 @pytest.mark.parametrize("method", METHODS)
 def test_logged_terms_add_up_to_the_loss_and_reach_every_weight(method):
     objective, batch = make(method), batch_for(method)
-    if objective.model.rings is not None:
-        objective.model.cut_ring((0, 1), torch.zeros(2), direction=0.0, radius=1.0, spread=0.5)
+    if getattr(objective.model.latent, "rings", None) is not None:
+        cut_ring(objective.model, Ring((0, 1), np.zeros(2), emptiest=0.0, radius=1.0, spread=0.5, gain=1))
     values = logged(objective, batch)
     terms = objective.loss(Forward(objective.model, batch)).terms
     assert sum(values.get(f"{name}_weighted", values[name]) for name in terms) == pytest.approx(values["loss"])
@@ -56,7 +60,7 @@ def test_logged_terms_add_up_to_the_loss_and_reach_every_weight(method):
 
 
 WEIGHTS = [(m, name) for m, entry in METHODS.items() for name in entry.options]
-NOT_IN_THE_LOSS = ("pairs", "changes", "labelled", "weight_decay")
+NOT_IN_THE_LOSS = ("pairs", "changes", "labelled", "weight_decay", "condition")
 
 
 @pytest.mark.parametrize(("method", "name"), [pair for pair in WEIGHTS if pair[1] not in NOT_IN_THE_LOSS])
@@ -95,7 +99,7 @@ def test_likelihoods_are_those_of_torch_distributions(name, is_table):
     output, target, likelihood = (
         torch.randn(4, 9),
         torch.rand(4, 9),
-        Table(name, Preprocessing((9,)), 4) if is_table else Pixels(name, Preprocessing((9,))),
+        Table(name, plain_table(9), 4) if is_table else Pixels(name, PictureForm((9,))),
     )
     mean = output if is_table else output.sigmoid()
     reference = Normal(mean, 0.5**0.5) if name == "gaussian" else distributions.Laplace(mean, 1.0)
@@ -217,7 +221,7 @@ def test_pairs_share_the_latents_that_agree(product, mean, variance):
 
 def test_quantising_rounds_forwards_and_passes_gradients_through():
     head = torch.tensor([[0.2, -3.0, 0.3]], requires_grad=True)
-    z = Quantised(3, levels=3)(head).sample()
+    z = Quantised(3, levels=3)(head, Batch()).sample()
     torch.testing.assert_close(z, torch.tensor([[0.0, -0.5, 0.5]]))
     assert torch.autograd.grad(z.sum(), head)[0].tolist() == [[1, 1, 1]]
 
@@ -240,6 +244,6 @@ def test_lsbd_terms_by_hand(shift, distance):
 
 
 def test_a_circular_code_is_the_angle_that_the_decoder_is_given():
-    posterior = Circular(1)(torch.tensor([[-2.0, 2.0, 0.0]]))
+    posterior = Circular(1)(torch.tensor([[-2.0, 2.0, 0.0]]), Batch())
     assert posterior.code.item() == pytest.approx(3 * np.pi / 4)
     torch.testing.assert_close(Circular(1).embed(posterior.code), posterior.point.flatten(1))

@@ -5,13 +5,14 @@ import pytest
 import torch
 from scipy.stats import multivariate_normal, norm
 
-from disvae_cli.core.latents import Quantised
-from disvae_cli.core.objectives.tripod import FLOORS, hessian_penalty, multi_information
+from disvae_cli.core.batch import Batch
+from disvae_cli.core.objectives.tripod import FLOOR, hessian_penalty, multi_information
+from disvae_cli.core.spaces.quantised import Quantised
 
 
 def test_the_levels_are_fixed_and_even_behind_a_tanh():
     space, head = Quantised(1, 12, is_bounded=True), torch.linspace(-3, 3, 50)[:, None].requires_grad_()
-    z, bounded = space(head).sample(), np.tanh(head.detach().numpy())
+    z, bounded = space(head, Batch()).sample(), np.tanh(head.detach().numpy())
     np.testing.assert_allclose(z.detach(), np.round((bounded + 1) * 5.5) / 5.5 - 1, atol=1e-6)
     np.testing.assert_allclose(torch.autograd.grad(z.sum(), head)[0], 1 - bounded**2, atol=1e-6)
     assert not space.levels.requires_grad
@@ -41,5 +42,5 @@ def test_the_hessian_penalty_is_the_off_diagonal_share(mixing):
 def test_a_linear_layer_gives_the_fast_recipe_no_gradient_to_speak_of():
     torch.manual_seed(0)
     weight, z, (first, second) = torch.randn(3, 50, requires_grad=True), torch.randn(2, 3), torch.randn(2, 2, 2, 3)
-    penalty = hessian_penalty(lambda z: [z @ weight], z, first.sign(), second, FLOORS["fast"])
+    penalty = hessian_penalty(lambda z: [z @ weight], z, first.sign(), second, FLOOR)
     assert torch.autograd.grad(penalty, weight)[0].abs().max() < 1e-6

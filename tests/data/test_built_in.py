@@ -9,7 +9,7 @@ import pytest
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.data.load import load_dataset
 from disvae_cli.records.factors import Factor, Factors
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.pictures import PictureForm
 from tests.support import grid_of
 
 NAMES = ("sprites", "scenes", "square", "arrow")
@@ -79,7 +79,7 @@ def test_built_ins_take_another_form():
     small = load("scenes", image_size="32x48")
     assert small.items[np.arange(2)].shape == (2, 32, 48, 3)
     assert small.fingerprint != load("scenes").fingerprint
-    coloured = load("square", Preprocessing((64, 64, 3))).items[np.array([5])]
+    coloured = load("square", PictureForm((64, 64, 3))).items[np.array([5])]
     assert np.array_equal(coloured, load("square").items[np.array([5])].repeat(3, axis=3))
 
 

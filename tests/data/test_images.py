@@ -18,7 +18,7 @@ from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import JobError
 from disvae_cli.data.images import folder
 from disvae_cli.data.load import load_dataset
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.pictures import PictureForm
 
 GREY = np.random.default_rng(0).integers(256, size=(20, 30), dtype=np.uint8)
 COLOUR = np.random.default_rng(1).integers(256, size=(20, 30, 3), dtype=np.uint8)
@@ -96,7 +96,7 @@ def test_the_resize_rule_is_stored_and_used_again(tmp_path):
     pixels[:, 12:52] = 0
     save(tmp_path / "a.png", pixels)
     cropped = load(tmp_path, image_size="8", resize="crop")
-    stored = Preprocessing.from_json(json.loads(json.dumps(cropped.preprocessing.to_json())))
+    stored = PictureForm.from_json(json.loads(json.dumps(cropped.preprocessing.to_json())))
     assert stored == cropped.preprocessing
     assert cropped.items.max() == load(tmp_path, stored).items.max() == 0
     assert load(tmp_path, image_size="8").items.max() > 200

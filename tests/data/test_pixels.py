@@ -23,7 +23,7 @@ def load(data, trained=None):
 
 def assert_kept(dataset, signal, where=...):
     signal = signal.reshape(dataset.items.shape)
-    error = np.abs(dataset.preprocessing.in_own_units(dataset.items / 255) - signal)
+    error = np.abs(dataset.preprocessing.from_stored(dataset.items / 255) - signal)
     for channel in range(signal.shape[3]):
         assert len(np.unique(dataset.items[..., channel])) >= 100
         assert error[..., channel][where].max() <= np.ptp(signal[..., channel][where]) / 200
@@ -90,9 +90,7 @@ def test_signals_are_rows_of_a_table():
     series = np.sin(np.linspace(0, 12, 40)[:, None] + phases) * [500, 5, 2, 1, 0.1, 0.01] + [1e5, 290, 50, 0, 0, 0]
     for signals in (series, np.sin(np.arange(2000) * phases[..., :1])):
         dataset = load(signals)
-        np.testing.assert_allclose(
-            dataset.preprocessing.in_own_units(dataset.items), signals.reshape(50, -1), atol=1e-3
-        )
+        np.testing.assert_allclose(dataset.preprocessing.from_stored(dataset.items), signals.reshape(50, -1), atol=1e-3)
         assert np.array_equal(load(signals[:3], dataset.preprocessing).items, dataset.items[:3])
     assert load(SPOTS[:, :, 6:11]).preprocessing.shape == (16, 5, 1)
 

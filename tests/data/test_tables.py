@@ -137,7 +137,7 @@ def test_constant_and_huge_columns_are_standardised(tmp_path):
     dataset = load(str(tmp_path / "a.npy"))
     assert dataset.items.dtype == np.float32 and not dataset.items[:, 3].any()
     np.testing.assert_allclose(np.delete(dataset.items.std(0), 3), 1, rtol=1e-5)
-    np.testing.assert_allclose(dataset.preprocessing.in_own_units(dataset.items), table, rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(dataset.preprocessing.from_stored(dataset.items), table, rtol=1e-6, atol=1e-6)
 
 
 def test_an_arrays_columns_can_be_given_roles():
@@ -337,7 +337,7 @@ def test_every_container_gives_the_same_table(name, tmp_path):
         dataset = load_dataset(DataOptions(data=IN_MEMORY), array=given)
     assert (dataset.preprocessing.columns, dataset.names) == (("a", "b °C", "c"), list(FRAME.index))
     np.testing.assert_allclose(
-        dataset.preprocessing.in_own_units(dataset.items[np.arange(40)]), FRAME.iloc[:, :3], atol=1e-6
+        dataset.preprocessing.from_stored(dataset.items[np.arange(40)]), FRAME.iloc[:, :3], atol=1e-6
     )
     assert dataset.factors.names == ("kind",) and dataset.factors.values[:, 0].tolist() == [0, 1] * 20
 
@@ -484,4 +484,4 @@ def test_missing_and_wild_cells_leave_their_column_whole(write):
     ],
 )
 def test_counts_are_told_from_ratings_and_pixels(values, are_counts):
-    assert load_dataset(DataOptions(data=IN_MEMORY), array=values).preprocessing.shows_counts() == are_counts
+    assert load_dataset(DataOptions(data=IN_MEMORY), array=values).preprocessing.has_counts == are_counts

@@ -10,9 +10,10 @@ import pytest
 
 from disvae_cli import DisvaeError, decode, encode, evaluate, report, train, traverse
 from disvae_cli.records.sweep import SweepResult, SweepRun
-from disvae_cli.reports.explorer import FRAME_BYTES, explorer
+from disvae_cli.reports.explorer import explorer
+from disvae_cli.reports.kinds import FRAME_BYTES
 from disvae_cli.runs.examples import take_extremes
-from disvae_cli.runs.inference import Inference
+from disvae_cli.runs.job import Job
 from disvae_cli.runs.run import open_run
 from disvae_cli.runs.scores.kept_scores import kept_evaluation
 from disvae_cli.store.sweep import write_sweep
@@ -117,10 +118,10 @@ def test_a_page_decodes_counts(browser, tmp_path):
 
 
 def test_extremes_are_those_of_all_the_items(table, monkeypatch):
-    monkeypatch.setattr("disvae_cli.runs.examples.MOST_BLOCK_ROWS", 40)
+    monkeypatch.setattr("disvae_cli.data.rows.MOST_BLOCK_ROWS", 40)
     run = open_run(table / "run")
     codes = encode(run).encoded.mean
-    assert {*codes.argmin(0), *codes.argmax(0)} == set(take_extremes(run.dataset(), Inference(run), 1).rows)
+    assert {*codes.argmin(0), *codes.argmax(0)} == set(take_extremes(Job(run, {}, {}), 1).rows)
 
 
 def test_circles_get_a_torus(circles, tmp_path):

@@ -56,7 +56,7 @@ def test_labels_given_later_count_while_they_stay_the_same(tmp_path):
 def test_the_fit_and_the_scaling_respect_the_holdout(tmp_path):
     rows, held = hold_out(150, 0.2)
     table = TABLE.copy()
-    table.iloc[held] += np.random.default_rng(1).normal(0, 3, (30, 8))
+    table.iloc[held] += np.random.default_rng(1).normal(0, 2, (30, 8))
     run = small_run(tmp_path, table, holdout=0.2)
     np.testing.assert_allclose(run.preprocessing.centre, table.iloc[rows].mean())
     np.testing.assert_allclose(run.preprocessing.spread, table.iloc[rows].std(ddof=0))

@@ -41,7 +41,7 @@ def test_a_tables_model_works_in_its_own_units(tmp_path):
     run = train(data=table, steps=2, out=tmp_path)
     codes = encode(run, data=table)
     np.testing.assert_allclose(run.model.encode(torch.tensor(table)).detach(), codes.encoded.mean, atol=1e-5)
-    np.testing.assert_allclose(run.model.decode(codes.encoded.mean).detach(), decode(run, codes).values, rtol=1e-4)
+    np.testing.assert_allclose(run.model.decode(codes.encoded.mean).detach(), decode(run, codes).expected, rtol=1e-4)
 
 
 def test_any_function_of_items_is_scored(tmp_path):
@@ -61,7 +61,7 @@ def test_any_function_of_items_is_scored(tmp_path):
 def test_init_starts_from_a_runs_weights_on_new_data_or_settings(disvae):
     np.save("a.npy", IMAGES)
     np.save("b.npy", blobs(30, side=16, seed=1)[0])
-    first = train(data="a.npy", latents=3, beta=0.5, steps=60, out="first")
+    first = train(data="a.npy", latents=3, beta=0.5, steps=60, holdout=0, out="first")
     still = train(init="first", lr=0, steps=1, out="still")
     np.testing.assert_equal(still.arrays["model"], first.arrays["model"])
     assert (still.config.data, still.config.method_options) == (first.config.data, {"beta": 0.5})

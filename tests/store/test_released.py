@@ -8,12 +8,14 @@ import h5py
 import numpy as np
 import pytest
 
-from disvae_cli import decode, encode, open_run, open_sweep, report, sweep, train
+from disvae_cli import decode, encode, open_run, open_sweep, outliers, report, sweep, train
 from disvae_cli.store.latents_input import read_latents
 from disvae_cli.store.scores import read_scores
 
 RELEASED = Path(__file__).parents[1] / "released"
 DATA = {"1": "square", "1/ring": RELEASED / "1/ring.npz", "1/table": RELEASED / "1/table.csv"}
+DATA |= {"2/guided": RELEASED / "2/assay.csv", "2/linear": RELEASED / "2/flat.csv"}
+DATA |= {"2/counts": RELEASED / "2/counts.csv", "2/two-tone": RELEASED / "2/squares.npz"}
 PLAIN = {"precision": "fp32", "device": "cpu"}
 each_run = pytest.mark.parametrize("name", DATA)
 
@@ -23,7 +25,8 @@ def test_a_released_checkpoint_gives_the_stored_codes(name):
     fresh = encode(RELEASED / name, data=DATA[name], limit=50, **PLAIN)
     for path in (RELEASED / name).glob("latents.*"):
         stored = read_latents(path)
-        assert list(fresh.ids) == list(stored.ids) and stored.factors.names == fresh.factors.names
+        assert list(fresh.ids) == list(stored.ids)
+        assert stored.factors.names in (fresh.factors.names, ("factor_dose",))  # in CSV, apart from the latent `dose`
         assert stored.encoded.mean.std(0).max() > 0.1
         np.testing.assert_allclose(fresh.encoded.mean, stored.encoded.mean, atol=1e-4)
         np.testing.assert_allclose(fresh.encoded.logvar, stored.encoded.logvar, atol=1e-4)
@@ -39,7 +42,7 @@ def test_a_released_checkpoint_decodes_as_it_did(name):
             np.testing.assert_allclose(values * 255, file["images"], atol=0.6)
 
 
-@pytest.mark.parametrize("name", ["1/ring", "1/table"])
+@pytest.mark.parametrize("name", ["1/ring", "1/table", "2/guided", "2/two-tone"])
 def test_a_released_checkpoint_resumes_as_its_release_would_have(name, tmp_path):
     """Five updates move these weights by some 2e-4, in directions that the optimiser's stored moments decide."""
     before, expected = open_run(RELEASED / name), json.loads((RELEASED / name / "resumed.json").read_text())
@@ -69,3 +72,16 @@ def test_a_released_sweep_opens_and_is_recognised(tmp_path):
     assert [run.scores["mig"] for run in after.runs] == pytest.approx(
         [run.scores["mig"] for run in before.runs], abs=0.01
     )
+
+
+def test_released_runs_get_the_names_of_their_recipes():
+    recipes = {
+        name: open_run(RELEASED / name).recipe for name in ("1", "1/table", "2/guided", "2/linear", "2/two-tone")
+    }
+    assert list(recipes.values()) == ["pictures", "plain-table", "table", "linear", "two-tone"]
+
+
+def test_a_released_run_still_knows_whose_labels_it_saw_and_ranks_outliers():
+    run, data = RELEASED / "2/guided", DATA["2/guided"]
+    assert encode(run, data=data).label_seen.sum() == 40
+    assert np.median(outliers(run, data=data).p_values) == pytest.approx(0.5, abs=0.1)

@@ -56,7 +56,7 @@ def test_several_methods_are_compared_and_one_run_is_chosen(disvae, table, perfo
     shown = disvae(*words).out
     result = open_sweep("s")
     assert [setting.label for setting in result.settings] == ["vae", "beta-vae beta=2", "beta-vae beta=4"]
-    assert "recipe fast" in shown and max(map(len, shown.splitlines())) <= 80
+    assert "recipe table and plain-table" in shown and max(map(len, shown.splitlines())) <= 80
     for setting in result.settings:
         runs = [open_run(result.path(run)) for run in setting.runs]
         assert [run.config.seed for run in runs] == [0, 1, 2]

@@ -8,6 +8,7 @@ from disvae_cli import train
 from disvae_cli.config.methods import METHODS
 from disvae_cli.runs.inference import Inference
 from disvae_cli.runs.run import open_run
+from tests.models import needs
 from tests.support import assert_same_run, interrupted
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -16,7 +17,11 @@ SHORT = {"data": "square", "steps": 150, "batch_size": 16, "device": "cuda", "cu
 
 
 def options_for(method):
-    return SHORT | {"method": method} | ({"alignments": 3} if METHODS[method].latent == "gaussian" else {})
+    return (
+        SHORT
+        | {"method": method, **needs(method, "x")}
+        | ({"alignments": 3} if METHODS[method].latent == "gaussian" else {})
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)

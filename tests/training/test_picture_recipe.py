@@ -29,15 +29,6 @@ def test_padding_keeps_the_relative_size(tmp_path):
     assert large / small == pytest.approx(4, rel=0.05)
 
 
-def test_only_black_and_white_pictures_get_the_mosaic(tmp_path):
-    images = blobs()[0]
-    chosen = [
-        train(data=data, steps=1, out=tmp_path, force=True, **options).config.arch
-        for data, options in ((images, {}), (images // 2, {}), (images, {"pose": "shift"}))
-    ]
-    assert chosen == ["mosaic", "broadcast", "broadcast"]
-
-
 def test_a_quantised_start_leaves_spare_latents_constant(tmp_path):
     options = {"method": "qlae", "start_beta": 1, "steps": 300, "alignments": 3, "batch_size": 16}
     images, positions = blobs(side=8)

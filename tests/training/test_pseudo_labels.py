@@ -7,7 +7,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import GridSearchCV
 
-from disvae_cli.training.teacher import Teacher
+from disvae_cli.training.pseudo_labels import Labeller
 
 CAUSES = np.random.default_rng(0).normal(size=(600, 3))
 FEATURES = CAUSES @ np.random.default_rng(1).normal(size=(3, 12)) + np.random.default_rng(2).normal(size=(600, 12))
@@ -16,38 +16,38 @@ COUNTS = np.geomspace(20, 100, 20).round().astype(int)
 
 
 def taught(views, values, count, seed=0, is_class=False, period=None):
-    """A teacher of `count` random items, and its predictions for the others beside their true values."""
+    """A labeller of `count` random items, and its predictions for the others beside their true values."""
     seen, others = np.split(np.random.default_rng(seed).permutation(len(values)), [count])
-    teacher = Teacher({name: x[seen] for name, x in views.items()}, values[seen], is_class, period)
-    return teacher, teacher({name: x[others] for name, x in views.items()}), values[others]
+    labeller = Labeller({name: x[seen] for name, x in views.items()}, values[seen], is_class, period)
+    return labeller, labeller({name: x[others] for name, x in views.items()}), values[others]
 
 
 def test_coin_flips_score_a_half_and_are_not_learnt():
     flips = np.random.default_rng(3).integers(2, size=(20, 600)).astype(float)
-    teachers = [taught(VIEWS, values, count, is_class=True)[0] for values, count in zip(flips, COUNTS, strict=True)]
-    assert np.mean([teacher.score for teacher in teachers]) == pytest.approx(0.5, abs=0.03)
-    assert sum(teacher.is_learnt for teacher in teachers) <= 1
+    labellers = [taught(VIEWS, values, count, is_class=True)[0] for values, count in zip(flips, COUNTS, strict=True)]
+    assert np.mean([labeller.score for labeller in labellers]) == pytest.approx(0.5, abs=0.03)
+    assert sum(labeller.is_learnt for labeller in labellers) <= 1
 
 
 def test_the_score_of_a_number_is_what_new_items_reach():
     values = CAUSES[:, 0] + 0.3 * np.random.default_rng(4).normal(size=600)
     gaps = []
     for seed, count in enumerate(COUNTS[::2]):
-        teacher, predicted, truth = taught(VIEWS, values, count, seed)
-        assert teacher.is_learnt and teacher.chance == 0
-        gaps.append(teacher.score - (1 - np.mean((predicted - truth) ** 2) / truth.var()))
+        labeller, predicted, truth = taught(VIEWS, values, count, seed)
+        assert labeller.is_learnt and labeller.chance == 0
+        gaps.append(labeller.score - (1 - np.mean((predicted - truth) ** 2) / truth.var()))
     assert abs(np.mean(gaps)) < 0.03
 
 
 def test_guessing_the_commonest_class_is_not_learning():
     rare = (np.arange(60) < 6).astype(float)
-    teacher = Teacher({"codes": CAUSES[:60]}, rare, True, None)
-    assert teacher.score > 0.8 and teacher.chance == pytest.approx(0.9) and not teacher.is_learnt
+    labeller = Labeller({"codes": CAUSES[:60]}, rare, True, None)
+    assert labeller.score > 0.8 and labeller.chance == pytest.approx(0.9) and not labeller.is_learnt
 
 
 def test_a_linear_label_is_taught_by_a_linear_map_of_the_features():
-    teacher, predicted, truth = taught(VIEWS, FEATURES[:, 0] - FEATURES[:, 1], 40)
-    assert [model.view for model in teacher.models] == ["features"]
+    labeller, predicted, truth = taught(VIEWS, FEATURES[:, 0] - FEATURES[:, 1], 40)
+    assert [model.view for model in labeller.models] == ["features"]
     assert np.median(np.abs(predicted - truth)) < 1e-4
 
 
@@ -59,8 +59,8 @@ def test_numbers_that_stand_for_classes_are_predicted_exactly():
 
 
 def test_many_labels_are_scored_on_some_of_the_folds():
-    teacher, predicted, truth = taught({"codes": CAUSES}, (CAUSES[:, 0] * CAUSES[:, 1] > 0) * 1.0, 320, is_class=True)
-    assert teacher.is_learnt and teacher.score == pytest.approx(np.mean(predicted == truth), abs=0.05)
+    labeller, predicted, truth = taught({"codes": CAUSES}, (CAUSES[:, 0] * CAUSES[:, 1] > 0) * 1.0, 320, is_class=True)
+    assert labeller.is_learnt and labeller.score == pytest.approx(np.mean(predicted == truth), abs=0.05)
 
 
 @pytest.mark.filterwarnings("error")
@@ -68,8 +68,8 @@ def test_many_labels_are_scored_on_some_of_the_folds():
 @pytest.mark.parametrize("features", [FEATURES, np.ones((600, 2))], ids=["varied", "constant"])
 def test_a_label_that_differs_once_with_no_codes_is_not_learnt(features, is_class):
     views = {"codes": np.empty((10, 0)), "features": features[:10]}
-    teacher = Teacher(views, np.eye(10)[0], is_class, None)
-    assert np.isfinite([teacher.score, *teacher(views)]).all() and not teacher.is_learnt
+    labeller = Labeller(views, np.eye(10)[0], is_class, None)
+    assert np.isfinite([labeller.score, *labeller(views)]).all() and not labeller.is_learnt
 
 
 def test_fat_is_read_from_spectra_better_than_by_ridge_or_partial_least_squares(reference_dir):

@@ -7,6 +7,7 @@ import pytest
 
 from disvae_cli import DisvaeError, train
 from disvae_cli.config.training import Config
+from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.drawn.built_in import load_built_in
 from disvae_cli.records.factors import Factor, Factors, numeric_factor, text_factor
 from disvae_cli.training.samplers import make_sampler, plain_draw
@@ -79,7 +80,7 @@ def test_angles_do_not_depend_on_the_labels_units_and_only_classes_close_a_circl
         [numeric_factor("turn", unit * (steps - 2.0)), text_factor("kind", list("abcde") * 8)]
     )
     config = Config.from_dict({"method": "lsbd-vae", "latents": 2})
-    shifts = plain_draw(config, factors, np.array([0, 4]))["shift"]
+    shifts = plain_draw(config, Dataset("", None, None, "", factors), np.array([0, 4]))["shift"]
     np.testing.assert_allclose(shifts[0], [2 * np.pi * 0.9, 2 * np.pi * 0.8], rtol=1e-6)
 
 

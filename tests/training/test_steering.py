@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from disvae_cli import decode, encode, evaluate, train
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.core.steering.pose import Pose
-from disvae_cli.training.teacher import Teacher
+from disvae_cli.training.pseudo_labels import Labeller
 from tests.support import assert_same_run, blobs, interrupted
 
 RNG = np.random.default_rng(3)
@@ -100,12 +100,12 @@ def test_a_turned_and_mirrored_copy_has_the_same_code(disvae):
         train(data=CLEAN, pose="rotation", out="table")
 
 
-def test_the_teacher_reads_angles_round_the_circle_and_scores_noise_low():
+def test_the_labeller_reads_angles_round_the_circle_and_scores_noise_low():
     steps = RNG.integers(40, size=300).astype(float)
     codes = np.c_[np.cos(steps * np.pi / 20), np.sin(steps * np.pi / 20), RNG.normal(size=300)]
-    teacher = Teacher({"codes": codes[:60]}, steps[:60], False, 40)
-    assert np.abs((teacher({"codes": codes[60:]}) - steps[60:] + 20) % 40 - 20).max() < 1
-    assert Teacher({"codes": codes[:60]}, RNG.normal(size=60), False, None).score < 0.2
+    labeller = Labeller({"codes": codes[:60]}, steps[:60], False, 40)
+    assert np.abs((labeller({"codes": codes[60:]}) - steps[60:] + 20) % 40 - 20).max() < 1
+    assert Labeller({"codes": codes[:60]}, RNG.normal(size=60), False, None).score < 0.2
 
 
 def test_a_finished_run_of_pictures_can_be_guided(tmp_path):

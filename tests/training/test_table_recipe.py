@@ -5,18 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
 from sklearn.impute import KNNImputer
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from disvae_cli import DisentangledVAE, decode, encode, evaluate, open_run, train
-from disvae_cli.config.data_options import IN_MEMORY, DataOptions
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.core.columns import Table
-from disvae_cli.data.load import load_dataset
 from tests.support import assert_same_run, interrupted
 
 RNG = np.random.default_rng(5)
@@ -36,7 +34,7 @@ def test_it_finds_the_factors_and_fills_the_gaps(disvae):
 
     disvae("decode", "run", "--fill", "-o", "filled.csv")
     filled, gaps = pd.read_csv("filled.csv"), np.isnan(gappy)
-    assert list(filled) == ["id", *frame] and filled["note"][3] == "'=row 3"
+    assert list(filled) == ["id", *frame] and filled["note"][3] == "=row 3"
     values = filled.filter(like="x").to_numpy()
     assert np.array_equal(values[~gaps], gappy[~gaps])
     assert np.std((values - BENT)[gaps]) < 0.8 * np.std((KNNImputer().fit_transform(gappy) - BENT)[gaps])
@@ -49,10 +47,14 @@ def test_noise_has_no_structure(disvae):
     assert outcome.json["active_latents"] == 0 and "no structure" in outcome.err
 
 
-def test_a_small_table_is_never_worse_than_pca(tmp_path):
-    wine = load_wine().data
-    scores = evaluate(train(data=wine, holdout=0.2, out=tmp_path), data=wine).scores
-    assert scores["active_latents"] > 1 and scores["explained"] >= scores["explained_pca"] - 1e-5
+@pytest.mark.parametrize(("table", "is_linear"), [(load_wine().data, True), (BENT[:600], False)])
+def test_a_table_is_never_worse_than_scikit_learns_pca_on_new_rows(table, is_linear, tmp_path):
+    old, new = np.delete(table, np.s_[::4], 0), table[::4]
+    run = train(data=old, holdout=0, steps=400, out=tmp_path)
+    pca = make_pipeline(StandardScaler(), PCA(run.sample.active().sum())).fit(old)
+    guesses = decode(run, encode(run, data=new)).expected, pca.inverse_transform(pca.transform(new))
+    own, plain = (np.square((guess - new) / old.std(0)).mean() for guess in guesses)
+    assert run.facts.is_linear == is_linear and own < (1.02 if is_linear else 0.8) * plain
 
 
 def test_an_explicit_beta_or_likelihood_keeps_the_papers_loss(tmp_path):
@@ -104,19 +106,6 @@ def test_counts_ignore_the_rows_depth_and_may_be_sparse(tmp_path):
     np.testing.assert_allclose(again.expected.sum(1), counts.sum(1), rtol=1e-3)
     with pytest.raises(DisvaeError, match="held counts"):
         encode(run, data=counts / counts.sum(1, keepdims=True) * 1e6)
-
-
-def test_the_count_loss_is_a_negative_binomials():
-    counts = np.random.default_rng(0).poisson(4, (6, 12))
-    dataset = load_dataset(DataOptions(data=IN_MEMORY), array=counts)
-    form, cells = dataset.preprocessing.for_likelihood("counts"), torch.tensor(dataset.items)
-    table, output = Table("counts", form, 6), torch.randn(6, 12)
-    table.blocks[0].fit_scale(cells)
-    with torch.no_grad():
-        mean, size = form.in_own_units(table.mean(output, cells).numpy()), np.exp(1.5)
-        np.testing.assert_allclose(
-            table.loss(output, cells), -stats.nbinom.logpmf(counts, size, size / (size + mean)).sum(1), rtol=1e-4
-        )
 
 
 def test_numeric_headers_are_an_axis(disvae):

@@ -10,12 +10,13 @@ if TYPE_CHECKING:
 
 
 def show(ranking: "Ranking", output: Path | None) -> None:
-    *texts, score = columns = ranking.columns() | {"id": ranking.captions}
-    shown = len(ranking.captions)
-    table = display.table(*texts, f">{score}")
-    for *names, value in zip(*(column[:shown] for column in columns.values()), strict=True):
-        table.add_row(*map(display.plain, names), f"{value:.3g}")
+    columns, shown = ranking.columns() | {"id": ranking.captions}, len(ranking.captions)
+    table = display.table(*(name if isinstance(cells, list) else f">{name}" for name, cells in columns.items()))
+    for cells in zip(*(column[:shown] for column in columns.values()), strict=True):
+        table.add_row(*(display.plain(cell) if isinstance(cell, str) else f"{cell:.3g}" for cell in cells))
     display.out.print(table)
+    if ranking.summary:
+        display.result(ranking.summary)
     if output:
         display.result(f"Wrote {output}")
     elif len(ranking.ids) > shown:

@@ -30,7 +30,12 @@ def show_briefly(run: "Run", verdict: Sequence[str]) -> None:
 
 
 def _validation(run: "Run") -> str:
-    return "cross-validated: " + ", ".join(f"{name} {score:.2f}" for name, score in run.validation.items())
+    scores = []
+    for latent, (name, score) in zip(run.latents, run.validation.items(), strict=False):
+        measure = "accuracy" if latent.class_names else "r squared"
+        outcome = ", not learnt: that is no better than chance" if name in run.unlearnt else ""
+        scores.append(f"{name} {score:z.2f} ({measure}{outcome})")
+    return "cross-validated: " + "; ".join(scores)
 
 
 def show(run: "Run") -> None:
@@ -45,7 +50,7 @@ def show(run: "Run") -> None:
         "model": f"{config.arch}, {config.latents} latents, {summary['parameters']:,} weights, {config.likelihood}",
         "steps": f"{run.step:,}{unfinished}, batch {config.batch_size}{processes}, seed {config.seed}",
         "optimiser": f"{config.optimiser}, lr {config.lr:g}, {config.lr_schedule}",
-        "recipe": f"{config.recipe}: warm-up {config.warm_up:g}, "
+        "recipe": f"{run.recipe}: warm-up {config.warm_up:g}, "
         f"alignments {config.alignments}" + (f", rings {config.rings}" if config.alignments else ""),
         "time": f"{facts.seconds:.1f} s on {facts.device} {facts.precision}, "
         f"{summary['steps_per_second']:.0f} steps a second",

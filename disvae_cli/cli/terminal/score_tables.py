@@ -66,6 +66,8 @@ def _rows_used(evaluation: "Evaluation") -> str:
     seed, repeats = settings["seed"], settings["repeats"]
     seeds = f"seed {seed}" if repeats == 1 else f"mean over seeds {seed} to {seed + repeats - 1}"
     held = f"; the fit is of {settings['fit_rows']:,} held-out items" if settings["held_out"] else ""
+    if settings.get("fit_is_of_training"):
+        held = "; the fit is of training items"
     return f"{rows} of {settings['items']:,}, {seeds}{held}"
 
 

@@ -10,7 +10,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from disvae_cli.config.recipes import tile_margin
 from disvae_cli.core.layers import Conv, Precise, Stack
 from disvae_cli.core.networks import parts
 from disvae_cli.core.networks.parts import Decoder, Grid, Networks, Shapes
@@ -55,6 +54,11 @@ class BroadcastDecoder(Decoder):
     def _blend(self, covers: Tensor) -> Tensor:
         weights = covers * self.window.repeat(len(covers) // self.side)[:, None]
         return weights / weights.sum(0)
+
+
+def tile_margin(stride: int) -> int:
+    """By how many pixels a tile reaches over each neighbour."""
+    return min(2, stride // 4)
 
 
 def _fade(side: int, stride: int) -> Tensor:

@@ -2,9 +2,9 @@
 
 import torch
 
-from disvae_cli.core.latents import GaussianPosterior
-from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Loss, Objective
+from disvae_cli.core.spaces.gaussian import GaussianPosterior
+from disvae_cli.core.spec import Spec
 
 
 def merge_shared(posterior: GaussianPosterior, product: bool) -> GaussianPosterior:

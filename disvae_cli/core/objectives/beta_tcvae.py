@@ -9,9 +9,9 @@ import math
 import torch
 from torch import Tensor
 
-from disvae_cli.core.latents import GaussianPosterior, log_normal
-from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Loss, Objective, Terms
+from disvae_cli.core.spaces.gaussian import GaussianPosterior, log_normal
+from disvae_cli.core.spec import Spec
 
 
 def kl_split(z: Tensor, posterior: GaussianPosterior, items: int) -> Tensor:

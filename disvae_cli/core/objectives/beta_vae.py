@@ -1,7 +1,7 @@
 """VAE (Kingma and Welling, 2014) and beta-VAE (Higgins et al., 2017): reconstruction + beta KL."""
 
-from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Loss, Objective
+from disvae_cli.core.spec import Spec
 
 
 class BetaVAE(Objective):

@@ -1,7 +1,7 @@
 """The controlled-capacity VAE (Burgess et al., 2018): reconstruction + gamma |KL - C|, with C rising from 0."""
 
-from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Loss, Objective, Terms
+from disvae_cli.core.spec import Spec
 
 # The published protocol reaches its capacity after 100,000 of 300,000 steps.
 RISING_SHARE = 1 / 3

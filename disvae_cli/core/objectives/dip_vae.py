@@ -3,8 +3,8 @@
 DIP-VAE-I takes the covariance of the means. DIP-VAE-II takes that of the samples, which adds the mean variances.
 """
 
-from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Loss, Objective, Terms
+from disvae_cli.core.spec import Spec
 
 
 class DipVAE(Objective):

@@ -10,9 +10,9 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from disvae_cli.core.layers import Linear, Precise, glorot
-from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Group, Loss, Objective, Terms
 from disvae_cli.core.shards import in_shards
+from disvae_cli.core.spec import Spec
 
 WIDTH, DEPTH = 1000, 6
 

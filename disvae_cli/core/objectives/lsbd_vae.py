@@ -6,9 +6,9 @@ two items of an ordinary diffusion VAE.
 
 import torch
 
-from disvae_cli.core.latents import turn, unit
-from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Loss, Objective, Terms
+from disvae_cli.core.spaces.circular import turn, unit
+from disvae_cli.core.spec import Spec
 
 
 class LsbdVAE(Objective):

@@ -6,9 +6,9 @@ same scale as in the other methods; the optimiser is indifferent to that.
 
 import math
 
-from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Group, Loss, Objective, Terms
 from disvae_cli.core.soft_start import SoftStart
+from disvae_cli.core.spec import Spec
 
 LATENT_WEIGHT = 0.01
 

@@ -9,15 +9,15 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from disvae_cli.core.latents import log_normal
-from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Group, Loss, Objective, Terms
 from disvae_cli.core.soft_start import SoftStart
+from disvae_cli.core.spaces.gaussian import log_normal
+from disvae_cli.core.spec import Spec
 
 STEP = 0.1  # of the finite differences, in each latent's deviations
 # Where a layer is linear the penalty is rounding error over rounding error. From a few items, that gradient wrecks a
 # run.
-FLOORS = {"paper": 1e-10, "fast": 1e-2}
+PUBLISHED_FLOOR, FLOOR = 1e-10, 1e-2
 
 
 def multi_information(z: Tensor, deviation: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ class Tripod(Objective):
     def __init__(self, spec: Spec, lambda_m: float, lambda_h: float, hessian_items: int, start_beta: float) -> None:
         super().__init__(spec)
         self.pixels, self.start = math.prod(spec.form.shape), SoftStart(spec.config, start_beta)
-        self.floor = FLOORS[spec.config.recipe]
+        self.floor = PUBLISHED_FLOOR if spec.config.recipe == "paper" else FLOOR
         self.lambda_m, self.lambda_h, self.hessian_items = lambda_m, lambda_h, hessian_items
 
     def groups(self) -> list[Group]:

@@ -1,7 +1,7 @@
 """Gives each label a latent.
 
 A loss on a few labelled items is learnt by heart. So the fast recipe first trains without labels, then has a small
-model label every item (training/teacher.py), and pulls the guided latents to these labels. The other latents
+model label every item (training/pseudo_labels.py), and pulls the guided latents to these labels. The other latents
 sit out for a while, so that the decoder takes what it can from the guided ones. Reconstruction does not
 shape those, or it would fill them with whatever costs most pixels.
 """
@@ -10,15 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from disvae_cli.config.recipes.built_in import RECIPES
 from disvae_cli.config.training import Config
 from disvae_cli.core.batch import Batch
-from disvae_cli.core.model import Spec
 from disvae_cli.core.objective import Forward, Terms
-from disvae_cli.core.shaped import ShapedPosterior
+from disvae_cli.core.spaces.learnt_prior import CorrelatedPosterior
+from disvae_cli.core.spec import Spec
 from disvae_cli.core.steering.covariates import STRENGTH, dependence
 
 DEVIATION = 0.05  # of a guided latent about its label
-FREE_SHARE, ALONE_SHARE = 0.35, 0.3  # of a run with no labels, and of the rest with the guided latents alone
+FREE_SHARE = 0.35  # of a run, before the labels come
 
 
 def labelling_share(config: Config) -> float:
@@ -35,7 +36,7 @@ class Guide(nn.Module):
         config, self.weight, self.count = spec.config, guide_weight, len(spec.config.guide)
         start = labelling_share(config)
         self.is_paper = config.recipe == "paper"
-        self.alone_until = start if config.arch == "residual" else start + ALONE_SHARE * (1 - start)
+        self.alone_until = start + RECIPES[config.recipe].guided_alone_share * (1 - start)
         self.register_buffer("started", torch.zeros(()))
 
     def prepare(self, forward: Forward) -> None:
@@ -43,12 +44,12 @@ class Guide(nn.Module):
         if self.is_paper:
             return
         posterior = forward.posterior
-        forward.fixed = is_guided = torch.arange(posterior.code.shape[-1], device=self.started.device) < self.count
-        forward.shown = torch.where(
+        forward.detached = is_guided = torch.arange(posterior.code.shape[-1], device=self.started.device) < self.count
+        forward.visible = torch.where(
             is_guided, self.started, 1 - self.started * (forward.batch.progress < self.alone_until)
         )
-        if not isinstance(posterior, ShapedPosterior):
-            posterior.code, posterior.logvar = posterior.code * forward.shown, posterior.logvar * forward.shown
+        if not isinstance(posterior, CorrelatedPosterior):
+            posterior.code, posterior.logvar = posterior.code * forward.visible, posterior.logvar * forward.visible
 
     def forward(self, forward: Forward) -> Terms:
         if self.is_paper:

@@ -20,9 +20,14 @@ MATCH_STEPS = 4 * ANGLES  # the angles that are tried
 TIE = 1e-5  # matches that differ by less than this share are equal but for rounding
 
 
+def _constant(like: Tensor, *values: float) -> Tensor:
+    """Made on the device, since a CUDA graph cannot hold a copy from the host."""
+    return torch.stack([like.new_full((), value) for value in values])
+
+
 def _warped(planes: Tensor, matrix: Tensor, offset: Tensor, ground: Tensor) -> Tensor:
     """Each output point p, in units of half the shorter side, shows the input at matrix @ p + offset."""
-    aspect = planes.new_tensor(planes.shape[:1:-1]) / min(planes.shape[2:])
+    aspect = _constant(planes, *planes.shape[:1:-1]) / min(planes.shape[2:])
     theta = torch.cat([matrix * aspect, offset[..., None]], -1) / aspect[:, None]
     grid = functional.affine_grid(theta, list(planes.shape), align_corners=False)
     return functional.grid_sample(planes - ground, grid, align_corners=False) + ground
@@ -60,7 +65,7 @@ class Pose(nn.Module):
     @torch.no_grad()
     def frame(self, pictures: Tensor) -> Tensor:
         planes = pictures.movedim(3, 1)
-        frame = planes.new_tensor([0, 0, 1]).repeat(len(planes), 1)
+        frame = _constant(planes, 0, 0, 1).repeat(len(planes), 1)
         if not (self.shifts or self.scales):
             return frame
         # Blurring, and a threshold above the background's own noise, leave the object.
@@ -79,7 +84,7 @@ class Pose(nn.Module):
             variance = (weights * squares).sum((1, 2)) + 1e-4
             weights = mass * (squares < WINDOW**2 * variance[:, None, None]) + 1e-12
         measured = torch.stack([x, y, variance.sqrt() / USUAL_RADIUS], 1)
-        return torch.where(planes.new_tensor([self.shifts, self.shifts, self.scales]) > 0, measured, frame)
+        return torch.where(_constant(planes, self.shifts, self.shifts, self.scales) > 0, measured, frame)
 
     def upright(self, pictures: Tensor, frame: Tensor, angle: Tensor, mirrored: Tensor) -> Tensor:
         """In the object's own frame."""
@@ -109,7 +114,7 @@ class Pose(nn.Module):
 
         def spectrum(pixels: Tensor, grid: Tensor) -> Tensor:
             planes = pixels.movedim(3, 1)
-            grid = grid * (2 * self.unit / planes.new_tensor(planes.shape[:1:-1]))
+            grid = grid * (2 * self.unit / _constant(planes, *planes.shape[:1:-1]))
             return torch.fft.rfft(functional.grid_sample(planes - _ground(planes), grid, align_corners=False))
 
         own = spectrum(drawn, points.expand(len(drawn), -1, -1, -1)) * radii[:, None]
@@ -127,7 +132,7 @@ class Pose(nn.Module):
     def code(self, frame: Tensor, angle: Tensor, mirrored: Tensor) -> Tensor:
         """Degrees, pixels right of and below the middle, the radius of gyration in pixels, and 0 or 1."""
         degrees = (angle.rad2deg() + 180) % 360 - 180
-        parts = [degrees, *(frame * self.unit * frame.new_tensor([1, 1, USUAL_RADIUS])).T, mirrored]
+        parts = [degrees, *(frame * self.unit * _constant(frame, 1, 1, USUAL_RADIUS)).T, mirrored]
         return torch.stack([part for part, is_used in zip(parts, self._used(), strict=True) if is_used], 1)
 
     def measured(self, code: Tensor) -> tuple[Tensor, Tensor, Tensor]:

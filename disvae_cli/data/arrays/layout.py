@@ -14,7 +14,8 @@ from disvae_cli.data.benchmarks.official_arrays import official_factors
 from disvae_cli.data.images.convert import ARRAY_KEEPS_SIDE, ImageSource, array_source
 from disvae_cli.data.limits import MOST_LABELS
 from disvae_cli.records.factors import Factors, text_factor
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.form import Form
+from disvae_cli.records.forms.pictures import PictureForm
 
 IMAGE_KEYS = ("images", "imgs")
 LABEL_KEYS = ("factors", "labels", "y")
@@ -55,21 +56,21 @@ def describe_array(array: StoredArray) -> str:
     return f"{' x '.join(map(str, array.shape))}, {array.dtype}"
 
 
-def as_signals(array: StoredArray, options: DataOptions, trained: Preprocessing | None) -> StoredArray:
+def as_signals(array: StoredArray, options: DataOptions, trained: Form | None) -> StoredArray:
     """N x A x B signals or time series as an N x AB table, since no picture's size or scale suits them."""
     if len(array.shape) != 3 or not all(array.shape):
         return array
     count, *sides = array.shape
     if trained:
-        is_table = trained.shape == (math.prod(sides),)
+        are_signals = trained.shape == (math.prod(sides),)
     elif options.image_size or options.channels:
-        is_table = False
+        are_signals = False
     else:
         is_long = min(sides) == 1 or (min(sides) < NARROWEST_PICTURE and max(sides) > ARRAY_KEEPS_SIDE)
-        is_table = is_long or (3 * min(sides) <= max(sides) and _has_mixed_units(array))
-        if is_table:
+        are_signals = is_long or (3 * min(sides) <= max(sides) and _has_mixed_units(array))
+        if are_signals:
             notes.info(f"{array.name} holds signals, so each item is read as one row. For pictures, give --image-size.")
-    if not is_table:
+    if not are_signals:
         return array
     rows = (count, math.prod(sides))
     return replace(array, shape=rows, blocks=lambda: (block.reshape(len(block), -1) for block in array.blocks()))
@@ -88,7 +89,7 @@ def _has_mixed_units(array: StoredArray) -> bool:
 
 
 def image_source(
-    path: Path | None, array: StoredArray, options: DataOptions, trained: Preprocessing | None
+    path: Path | None, array: StoredArray, options: DataOptions, trained: PictureForm | None
 ) -> ImageSource:
     shape: tuple[int, ...]
     if len(array.shape) == 3:
@@ -110,7 +111,7 @@ def image_source(
     return replace(array_source(path, shape, blocks), part=(array.name, order))
 
 
-def _channel_order(array: StoredArray, trained: Preprocessing | None) -> str:
+def _channel_order(array: StoredArray, trained: PictureForm | None) -> str:
     _, first, middle, last = array.shape
     fits = {"first": (middle, last, first), "last": (first, middle, last)}
     if trained and len(exact := [order for order, shape in fits.items() if shape == trained.shape]) == 1:

@@ -9,7 +9,7 @@ import numpy as np
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.drawn import cyclic, scenes, sprites
 from disvae_cli.records.factors import Factor, Factors
-from disvae_cli.records.preprocessing import BYTES, Preprocessing
+from disvae_cli.records.forms.pictures import BYTES, PictureForm
 
 BLOCK = 32  # images drawn at once: their intermediate arrays stay in the processor's cache
 
@@ -81,5 +81,5 @@ def grid_factors(columns: tuple[Factor, ...], grid: tuple[int, ...]) -> Factors:
 def load_built_in(name: str) -> Dataset:
     drawn = BUILT_IN[name]
     factors = grid_factors(drawn.columns, drawn.grid)
-    form = Preprocessing(drawn.shape, pixel_ranges=(BYTES,))
+    form = PictureForm(drawn.shape, pixel_ranges=(BYTES,))
     return Dataset(name, drawn, form, f"{name}-1", factors)

@@ -20,7 +20,7 @@ from disvae_cli.data.images.pixels import Ranges, Scaler, choose_ranges, foreign
 from disvae_cli.data.images.resizing import check_channels, default_size, fit, parse_size
 from disvae_cli.data.limits import MOST_CHANNELS, MOST_IMAGE_PIXELS, MOST_ITEM_BYTES, MOST_ITEMS
 from disvae_cli.records.factors import Factors
-from disvae_cli.records.preprocessing import PixelRange, Preprocessing
+from disvae_cli.records.forms.pictures import PictureForm, PixelRange
 
 PIECE_VALUES = 1 << 21  # scaled at once, which bounds the float64 copy
 ARRAY_KEEPS_SIDE = 512  # whoever made an array has chosen its size already
@@ -43,7 +43,7 @@ class ImageSource:
     files: Sequence[str | Path]
     count: int
     survey: Callable[[], tuple[int, ...]]  # the usual height, width and channels, and the largest height and width
-    convert: Callable[[Preprocessing, Scaler], Blocks]  # the images in order, in the given form
+    convert: Callable[[PictureForm, Scaler], Blocks]  # the images in order, in the given form
     part: object = None  # tells apart several readings of one path
     factors: Factors | None = None
     names: Sequence[str] | None = None
@@ -78,7 +78,7 @@ def array_source(
         if amount > limit:
             raise DisvaeError(f"There are {amount:,} {unit} in {name}. The limit is {limit:,}.")
 
-    def convert(form: Preprocessing, scale: Scaler) -> Blocks:
+    def convert(form: PictureForm, scale: Scaler) -> Blocks:
         check_channels(name, channels, form)
         step, done = max(1, PIECE_VALUES // max(height * width * channels, math.prod(form.shape))), 0
         for block in blocks():
@@ -94,7 +94,7 @@ def array_source(
     return ImageSource(path, files or ([path] if path else []), count, lambda: sizes, convert, keep_up_to=keep_up_to)
 
 
-def image_form(sizes: tuple[int, ...], options: DataOptions, keep_up_to: int, sizer: Sizer) -> Preprocessing:
+def image_form(sizes: tuple[int, ...], options: DataOptions, keep_up_to: int, sizer: Sizer) -> PictureForm:
     """The form for new training data, from what its survey found."""
     frame = sizes[3:] if options.resize == "pad" else ()
     height, width = frame or sizes[:2]
@@ -104,11 +104,11 @@ def image_form(sizes: tuple[int, ...], options: DataOptions, keep_up_to: int, si
         size = sizer(height, width) if sizer else default_size(height, width, keep_up_to)
     zoom = max(height / size[0], width / size[1])
     frame = frame and (round(zoom * size[0]), round(zoom * size[1]))
-    return Preprocessing((*size, sizes[2]), resize=options.resize or "stretch", frame=frame, channels=options.channels)
+    return PictureForm((*size, sizes[2]), resize=options.resize or "stretch", frame=frame, channels=options.channels)
 
 
 def load_images(
-    source: ImageSource, options: DataOptions, trained: Preprocessing | None, progress: Progress, sizer: Sizer = None
+    source: ImageSource, options: DataOptions, trained: PictureForm | None, progress: Progress, sizer: Sizer = None
 ) -> Dataset:
     known = trained.pixel_ranges if trained else ()
     items: Items
@@ -139,7 +139,7 @@ def _recall_sizes(entry: CacheEntry, source: ImageSource) -> tuple[int, ...]:
 
 
 def _write_items(
-    stream: IO[bytes], source: ImageSource, form: Preprocessing, scale: Scaler, skip: bool, progress: Progress
+    stream: IO[bytes], source: ImageSource, form: PictureForm, scale: Scaler, skip: bool, progress: Progress
 ) -> _Outcome:
     """The scale depends on every image, yet one pass is enough if the first images gave the right guess."""
     done, unreadable, content = 0, [], hashlib.sha256(repr(tuple(form.shape)).encode())
@@ -173,7 +173,7 @@ def _ends(ranges: Ranges) -> list[object]:
 def _through_cache(
     entry: CacheEntry,
     source: ImageSource,
-    form: Preprocessing,
+    form: PictureForm,
     known: tuple[PixelRange, ...],
     skip: bool,
     progress: Progress,

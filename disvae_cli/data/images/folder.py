@@ -20,7 +20,7 @@ from disvae_cli.data.images.resizing import check_channels, fit
 from disvae_cli.files.names import as_text
 from disvae_cli.files.pictures import walk
 from disvae_cli.records.factors import Factors, text_factor
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.pictures import PictureForm
 
 OTHER_IMAGE_SUFFIXES = (".gif", ".heic", ".heif", ".avif", ".jxl", ".svg", ".dcm", ".ppm", ".pgm")
 FILES_KEEP_SIDE = 128
@@ -65,7 +65,7 @@ def _survey(files: Sequence[str]) -> tuple[int, ...]:
     return median_low(heights), median_low(widths), usual, max(heights), max(widths)
 
 
-def _convert(files: Sequence[str], form: Preprocessing, scale: Scaler) -> Blocks:
+def _convert(files: Sequence[str], form: PictureForm, scale: Scaler) -> Blocks:
     """In order, a few hundred at a time. The decoders release the GIL."""
     threads = min(MOST_THREADS, os.cpu_count() or 1)
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(threads) as pool:
@@ -73,7 +73,7 @@ def _convert(files: Sequence[str], form: Preprocessing, scale: Scaler) -> Blocks
             yield from pool.map(lambda file: _convert_one(file, form, scale), files[start : start + FILES_AT_ONCE])
 
 
-def _convert_one(file: str, form: Preprocessing, scale: Scaler) -> np.ndarray | Unreadable:
+def _convert_one(file: str, form: PictureForm, scale: Scaler) -> np.ndarray | Unreadable:
     try:
         image = decode(file, max(form.frame or form.shape[:2]), form.shape[2])[None]
         check_channels(file, image.shape[3], form)

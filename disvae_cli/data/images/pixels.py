@@ -6,7 +6,7 @@ import numpy as np
 
 from disvae_cli.config.errors import notes
 from disvae_cli.data.images.pixel_survey import ENOUGH, MOST_CLASSES, Extent, Glance, extent_of, glance
-from disvae_cli.records.preprocessing import PixelRange
+from disvae_cli.records.forms.pictures import PixelRange
 
 # The scales on which pictures are usually saved. Cameras keep 10 or 12 bits in 16-bit files.
 SCALES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0), (0.0, 1023.0), (0.0, 4095.0), (0.0, 65535.0))

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.config.recipes import MAX_SIDE
+from disvae_cli.config.recipes.recipe import MAX_SIDE
 from disvae_cli.data.dataset import Items
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.pictures import PictureForm
 
 USUAL_SIDE = 64
 
@@ -31,7 +31,7 @@ def default_size(height: int, width: int, keep_up_to: int) -> tuple[int, int]:
     return height, width
 
 
-def check_channels(source: object, channels: int, form: Preprocessing) -> None:
+def check_channels(source: object, channels: int, form: PictureForm) -> None:
     if channels != form.shape[2] and {channels, form.shape[2]} != {1, 3}:
         raise DisvaeError(
             f"The images of {source} have {channels} channels, but the model is trained on {form.shape[2]}. "
@@ -39,7 +39,7 @@ def check_channels(source: object, channels: int, form: Preprocessing) -> None:
         )
 
 
-def fit(images: np.ndarray, form: Preprocessing) -> np.ndarray:
+def fit(images: np.ndarray, form: PictureForm) -> np.ndarray:
     """n x h x w x c uint8 to n x `form.shape`."""
     if form.frame:
         images = _framed(images, form.frame)
@@ -65,7 +65,7 @@ def _framed(images: np.ndarray, frame: tuple[int, ...]) -> np.ndarray:
     return framed
 
 
-def _fit_one(image: np.ndarray, form: Preprocessing, out: np.ndarray) -> None:
+def _fit_one(image: np.ndarray, form: PictureForm, out: np.ndarray) -> None:
     from PIL import Image
 
     height, width, channels = form.shape
@@ -90,7 +90,7 @@ class Fitted:
     """Items that are resized as they are asked for."""
 
     items: Items
-    form: Preprocessing
+    form: PictureForm
 
     def __len__(self) -> int:
         return len(self.items)

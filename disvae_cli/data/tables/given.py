@@ -1,17 +1,19 @@
 """The model's columns exactly as the table gives them. A dataset's items are scaled and rounded to float32."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.records.factors import MISSING_LABELS
+from disvae_cli.records.forms.table import TableForm
 
 
 def given_column(dataset: Dataset, at: int) -> tuple[np.ndarray, np.ndarray]:
     """Its float64 values, and which cells are empty. Text is numbered; a class that training lacked is NaN."""
     assert dataset.sheet is not None
-    name, classes = dataset.inputs[at], dataset.preprocessing.texts[at]
+    name, classes = dataset.inputs[at], cast(TableForm, dataset.preprocessing).texts[at]
     if not classes:
         numbers = np.asarray(dataset.sheet.numbers(name))
         return numbers, np.isnan(numbers)

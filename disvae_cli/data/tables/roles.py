@@ -12,7 +12,7 @@ from disvae_cli.config.errors import DisvaeError, examples, notes
 from disvae_cli.data.tables.cells import distinct, is_id_name, name_finder, plain_number
 from disvae_cli.data.tables.sheet import Sheet
 from disvae_cli.records.factors import MOST_WHOLE_LEVELS
-from disvae_cli.records.preprocessing import Preprocessing
+from disvae_cli.records.forms.table import TableForm
 
 _QUANTITY = re.compile(r"[-+(<>]?[^\w\s]?\s?[-+]?\d[\d.,]*([eE][-+]?\d+)?\s?\D{0,4}")  # 1.5, $3, 12%, 4 kg, <2
 _LABEL_NAME = re.compile(r"(.*[\W_])?(labels?|class|target|cluster)|category|group|batch|outcome|species|y", re.I)
@@ -36,9 +36,9 @@ class Roles:
     rest: DataOptions  # with only those column names that are left for a label file
 
 
-def assign_roles(sheet: Sheet, options: DataOptions, trained: Preprocessing | None, told: Sequence[str]) -> Roles:
+def assign_roles(sheet: Sheet, options: DataOptions, trained: TableForm | None, told: Sequence[str]) -> Roles:
     """The user's word comes first, then a column's role in training, and then what it looks like."""
-    before, find = trained or Preprocessing(()), name_finder(sheet.names)
+    before, find = trained or TableForm(()), name_finder(sheet.names)
 
     def present(names: Iterable[str | None]) -> list[str]:
         return [found for name in names if name and (found := find(name))]
@@ -78,7 +78,7 @@ def assign_roles(sheet: Sheet, options: DataOptions, trained: Preprocessing | No
     return Roles(inputs, id_column, labels + told_labels, ignored + dropped, rest)
 
 
-def _for_label_file(sheet: Sheet, options: DataOptions, before: Preprocessing) -> DataOptions:
+def _for_label_file(sheet: Sheet, options: DataOptions, before: TableForm) -> DataOptions:
     """The options with only the column names that are not the table's. Without a label file, those are mistakes."""
     find = name_finder(sheet.names)
     had_roles = {name.casefold() for name in (before.id_column or "", *before.factor_columns, *before.ignore_columns)}
@@ -94,7 +94,7 @@ def _for_label_file(sheet: Sheet, options: DataOptions, before: Preprocessing) -
     )
 
 
-def _by_name(sheet: Sheet, trained: Preprocessing) -> list[str] | None:
+def _by_name(sheet: Sheet, trained: TableForm) -> list[str] | None:
     """The model's columns, in any order. None where either side has no names, so that they go by position."""
     if not sheet.has_header:
         return None
@@ -114,7 +114,7 @@ def _by_name(sheet: Sheet, trained: Preprocessing) -> list[str] | None:
     )
 
 
-def _by_position(sheet: Sheet, trained: Preprocessing, free: list[str], likely: list[str]) -> list[str]:
+def _by_position(sheet: Sheet, trained: TableForm, free: list[str], likely: list[str]) -> list[str]:
     """Every column that has no other role, or else those that look like inputs, if there are as many as the model's."""
     inputs = free if len(free) == len(trained.columns) else likely
     if len(inputs) != len(trained.columns):

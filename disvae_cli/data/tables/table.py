@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,14 +14,22 @@ from disvae_cli.config.errors import DisvaeError, examples
 from disvae_cli.data.dataset import Dataset, Items
 from disvae_cli.data.labels import factors_from_sheet
 from disvae_cli.data.rows import hold_out, random_rows
-from disvae_cli.data.tables.columns import Column, describe_column, find_sentinel
+from disvae_cli.data.tables.columns import (
+    Column,
+    are_counts,
+    describe_column,
+    find_sentinel,
+    is_doubtful_count,
+    log_scales,
+)
 from disvae_cli.data.tables.roles import Roles, assign_roles
 from disvae_cli.data.tables.sheet import Sheet
 from disvae_cli.records.factors import MISSING_LABELS, text_factor
-from disvae_cli.records.preprocessing import WILD, Preprocessing
+from disvae_cli.records.forms.table import TableForm
 
 FEWEST_TO_JUDGE = 20  # fewer rows than this may all be odd ones
-SPARSE_SAMPLE_VALUES = 1 << 26  # a sparse matrix's scale comes from as many rows as hold this many cells
+SPARSE_SAMPLE_VALUES = 1 << 26  # a sparse matrix's units are checked in as many rows as hold this many cells
+LEAST_GROWTH = 0.2  # the correlation of a doubtful count with its row's total
 MOST_CLASSES = 256
 ADVICE = "Correct it, or name it with --missing, or leave the column out with --ignore-columns or --factor-columns."
 
@@ -44,58 +53,64 @@ def load_table(
     source: str,
     sheet: Sheet,
     options: DataOptions,
-    trained: Preprocessing | None,
-    holdout: float,
+    trained: TableForm | None,
+    holdout: float | None,
     labels: Sequence[str] = (),
 ) -> tuple[Dataset, DataOptions]:
     """Also gives the options with only those column names that are left for a label file."""
-    roles, fitted = assign_roles(sheet, options, trained, labels), hold_out(len(sheet), holdout)[0]
+    roles = assign_roles(sheet, options, trained, labels)
     classes = set() if trained else {sheet.require(name) for name in options.categorical}
-    texts = (
-        trained.texts
-        if trained
-        else tuple(_class_names(sheet, name) if name in classes else () for name in roles.inputs)
-    )
+    texts = trained.texts if trained else [_class_names(sheet, one) if one in classes else () for one in roles.inputs]
     foreign: list[str] = []
-    if (matrix := sheet.sparse(roles.inputs)) is None:
+    values = matrix = sheet.sparse(roles.inputs)
+    if matrix is None:
         values = np.empty((len(sheet), len(roles.inputs)), order="F")
         for at, (name, own) in enumerate(zip(roles.inputs, texts, strict=True)):
             values[:, at] = _cells(sheet, name, own, options, foreign)
         if foreign and not trained:
             raise DisvaeError(foreign[0] + ".")
+    elif not np.isfinite(matrix.data).all():
+        raise DisvaeError(f"{sheet.path} is sparse, and holds NaN or infinity. Fill those cells, or make it dense.")
+
+    form = trained or _fit_form(values, hold_out(len(sheet), holdout)[0], roles, options, classes, tuple(texts))
+    if not np.isfinite(form.spread).all():
+        name = roles.inputs[np.isfinite(form.spread).argmin()]
+        row = int(np.nanargmax(np.abs(cast(np.ndarray, sheet.numbers(name)))))
+        raise DisvaeError(f"{sheet.where(row, name)}: the number is too large to use.")
+    items: Items
+    if matrix is None:
+        items = standardised = _standardised(values, form)
+        # The model learns nothing of a column that was constant, so its cells are no part of the data's identity.
+        varies = np.less(form.least, form.most)
+        content = [standardised if varies.all() else standardised * varies]
     else:
-        if not np.isfinite(matrix.data).all():
-            raise DisvaeError(f"{sheet.path} is sparse, and holds NaN or infinity. Fill those cells, or make it dense.")
-        values = matrix[fitted[random_rows(len(fitted), SPARSE_SAMPLE_VALUES // matrix.shape[1], 0)]].toarray(order="F")
-        fitted = np.arange(len(values))
-    form = trained or _fit_form(values, fitted, roles, options, classes, texts)
+        items = SparseRows(matrix, np.array(form.centre, "f"), np.reciprocal(form.spread).astype("f"))
+        content = [matrix.data, matrix.indices, matrix.indptr]
+        values = matrix[random_rows(len(sheet), SPARSE_SAMPLE_VALUES // matrix.shape[1], 0)].toarray(order="F")
+        standardised = _standardised(values, form)
+    if trained:
+        foreign += _other_units(values, standardised, form)
+    else:
+        form = replace(form, has_gaps=bool(np.isnan(standardised.min())))
 
-    # The model learns nothing of a column that was constant, so new data must not move it.
-    centre, spread = np.array(form.centre), np.where(np.equal(form.least, form.most), np.inf, form.spread)
-    standardised = np.empty(values.shape, np.float32)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for part in np.array_split(np.arange(values.shape[1]), 1 + values.size // (1 << 22)):
-            standardised[:, part] = ((values[:, part] - centre[part]) / spread[part]).clip(-1e30, 1e30)
-    for at in np.flatnonzero(~np.isfinite(form.spread)).tolist():
-        raise DisvaeError(
-            f"{sheet.where(int(np.nanargmax(np.abs(values[:, at]))), roles.inputs[at])}: "
-            "the number is too large to use."
-        )
-    if not trained:
-        form = replace(form, has_gaps=not -WILD <= standardised.min() <= standardised.max() <= WILD)
-    foreign += _other_units(values, standardised, form) if trained else []
-
-    items: Items = standardised if matrix is None else SparseRows(matrix, centre.astype("f"), (1 / spread).astype("f"))
     fingerprint = hashlib.sha256()
-    for array in (standardised,) if matrix is None else (matrix.data, matrix.indices, matrix.indptr):
+    for array in content:
         fingerprint.update(array.data)
     fingerprint.update(repr((form.centre, form.spread)).encode())
     factors = factors_from_sheet(sheet, roles.labels) if roles.labels else None
     names = _ids(sheet, roles.id_column) if roles.id_column else None
-    dataset = Dataset(
-        source, items, form, fingerprint.hexdigest(), factors, names, next(iter(foreign), None), sheet, roles.inputs
-    )
-    return dataset, roles.rest
+    cause = foreign[0] if foreign else None
+    return Dataset(source, items, form, fingerprint.hexdigest(), factors, names, cause, sheet, roles.inputs), roles.rest
+
+
+def _standardised(values: np.ndarray, form: TableForm) -> np.ndarray:
+    """Some columns at a time, which keeps the copies in float64 small."""
+    centre, spread = np.array(form.centre), np.array(form.spread)
+    standardised = np.empty(values.shape, np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for part in np.array_split(np.arange(values.shape[1]), 1 + values.size // (1 << 22)):
+            standardised[:, part] = ((values[:, part] - centre[part]) / spread[part]).clip(-1e30, 1e30)
+    return standardised
 
 
 def _class_names(sheet: Sheet, name: str) -> tuple[str, ...]:
@@ -123,27 +138,32 @@ def _cells(sheet: Sheet, name: str, classes: tuple[str, ...], options: DataOptio
 
 
 def _fit_form(
-    values: np.ndarray,
+    values: Any,
     fitted: np.ndarray,
     roles: Roles,
     options: DataOptions,
     classes: set[str],
     texts: tuple[tuple[str, ...], ...],
-) -> Preprocessing:
-    columns, kinds = [], []
-    for name, numbers in zip(roles.inputs, values.T, strict=True):
-        with np.errstate(over="ignore", invalid="ignore"):
-            column = describe_column(numbers[fitted].astype(np.float64))
-        if name in classes:
-            column = column._replace(levels=tuple(np.unique(numbers[~np.isnan(numbers)]).tolist()) or (0.0,))
-            if len(column.levels) > MOST_CLASSES:
-                raise DisvaeError(
-                    f"--categorical {name} has {len(column.levels):,} classes. The limit is {MOST_CLASSES}."
-                )
-        columns.append(column)
-        kinds.append("category" if name in classes and column.least < column.most else "number")
-    parts: dict[str, Any] = dict(zip(Column._fields, zip(*columns, strict=True), strict=True))
-    return Preprocessing(
+) -> TableForm:
+    """The rows `fitted` set the scale. A categorical column's classes come from all the rows."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        columns = list(_described(values, fitted))
+    kinds = ["number"] * len(columns)
+    if are_counts(columns):
+        for at in _count_columns(values, fitted, columns):
+            kinds[at] = "count"
+    for at in [at for at, name in enumerate(roles.inputs) if name in classes]:
+        cells = _dense(values[:, [at]])
+        levels = tuple(np.unique(cells[~np.isnan(cells)]).tolist()) or (0.0,)
+        if len(levels) > MOST_CLASSES:
+            raise DisvaeError(
+                f"--categorical {roles.inputs[at]} has {len(levels):,} classes. The limit is {MOST_CLASSES}."
+            )
+        columns[at] = columns[at]._replace(levels=levels)
+        kinds[at] = "category" if columns[at].least < columns[at].most else "number"
+    stored = ("centre", "spread", "least", "most", "whole", "levels")
+    parts: dict[str, Any] = {name: tuple(getattr(column, name) for column in columns) for name in stored}
+    return TableForm(
         (len(columns),),
         tuple(roles.inputs),
         id_column=roles.id_column,
@@ -151,29 +171,64 @@ def _fit_form(
         ignore_columns=tuple(roles.ignored),
         kinds=tuple(kinds),
         texts=texts,
+        log_scales=tuple(log_scales(columns)),
         missing=options.missing,
         **parts,
     )
 
 
-def _other_units(values: np.ndarray, standardised: np.ndarray, form: Preprocessing) -> list[str]:
+def _described(values: Any, rows: np.ndarray) -> Iterator[Column]:
+    if isinstance(values, np.ndarray):
+        yield from (describe_column(numbers[rows]) for numbers in values.T)
+        return
+    by_column = values[rows].tocsc()
+    by_column.eliminate_zeros()
+    for start, end in pairwise(by_column.indptr.tolist()):
+        yield describe_column(by_column.data[start:end], zeros=len(rows) - (end - start))
+
+
+def _count_columns(values: Any, rows: np.ndarray, columns: list[Column]) -> list[int]:
+    """In a table of counts. Each count grows with its row's total, and an age or a sex beside them does not."""
+    countable = [at for at, column in enumerate(columns) if column.is_countable]
+    doubtful = [at for at in countable if is_doubtful_count(columns[at])]
+    plain = sorted(set(countable) - set(doubtful))
+    if not doubtful or not plain:
+        return countable
+    rows = rows[random_rows(len(rows), SPARSE_SAMPLE_VALUES // len(columns), 0)]
+    cells = np.nan_to_num(_dense(values[rows]))
+    totals = np.log1p(cells[:, plain].sum(1))
+    if totals.std() < 0.05:  # the rows were brought to one total, which then shows nothing
+        return countable
+    with np.errstate(invalid="ignore", divide="ignore"):
+        unrelated = {at for at in doubtful if np.corrcoef(np.log1p(cells[:, at]), totals)[0, 1] < LEAST_GROWTH}
+    return [at for at in countable if at not in unrelated]
+
+
+def _dense(values: Any) -> np.ndarray:
+    return values if isinstance(values, np.ndarray) else values.toarray()
+
+
+def _other_units(values: np.ndarray, standardised: np.ndarray, form: TableForm) -> list[str]:
     """Columns with many rows far outside the training range, or all in a speck of it; or counts that are none."""
     low, high = (np.subtract(ends, form.centre) / form.spread for ends in (form.least, form.most))
     margin = (high - low) * (0.5 if (enough := len(values) >= FEWEST_TO_JUDGE) else 10)
     beyond = (standardised < low - margin).sum(0) + (standardised > high + margin).sum(0)
     outside = beyond > (len(values) - np.isnan(standardised).sum(0)) / 3
     spans = np.fmax.reduce(standardised) - np.fmin.reduce(standardised)
-    is_odd, kinds = outside | (enough & (spans > 0) & (spans < 0.02)), np.array(form.kinds)
+    is_speck = enough & (spans > 0) & (spans < 0.02) & np.array([not scale for scale in form.log_scales])
+    is_odd, kinds = (outside | is_speck) & (low < high), np.array(form.kinds)
     for at in np.flatnonzero(kinds == "count"):
         is_odd[at] = ((values[:, at] < 0) | (values[:, at] % 1 > 0)).any()  # a row's total may be anything
     for at in np.flatnonzero(np.isin(kinds, ("binary", "category"))):
         is_odd[at] = np.mean(~np.isin(values[:, at], form.levels[at]) & ~np.isnan(values[:, at])) > 1 / 3
     if not len(odd := np.flatnonzero(is_odd)):
         return []
-    at, more = odd[0], f"; likewise {examples(form.columns[at] for at in odd[1:])}" if len(odd) > 1 else ""
+    at = odd[0]
+    held = "held counts " if form.kinds[at] == "count" else ""
+    more = f"; likewise {examples(form.columns[at] for at in odd[1:])}" if len(odd) > 1 else ""
     return [
         f"its column '{form.columns[at]}' runs from {np.nanmin(values[:, at]):.4g} to {np.nanmax(values[:, at]):.4g}, "
-        f"and in training {'held counts ' * (form.kinds[at] == 'count')}from {form.least[at]:.4g} to "
+        f"and in training {held}from {form.least[at]:.4g} to "
         f"{form.most[at]:.4g}{more}"
     ]
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,17 +13,19 @@ from disvae_cli.config.data_options import DATA_OPTIONS, RUN_DATA_OPTIONS, DataO
 from disvae_cli.config.errors import DisvaeError, Progress
 from disvae_cli.config.option import flag, parse_all
 from disvae_cli.data.load import load_dataset
+from disvae_cli.data.strays import far_rows
 from disvae_cli.files.names import as_text
-from disvae_cli.records.codes import Encoded
+from disvae_cli.records.codes import Encoded, Latents
 from disvae_cli.records.factors import Factors
 from disvae_cli.runs.run import Run, is_run, open_run, take_array
+from disvae_cli.runs.seen import Seen, seen_by
 from disvae_cli.store.latents_input import checked_codes, factors_from_array, read_latents
 
 if TYPE_CHECKING:
     from disvae_cli.data.dataset import Dataset
     from disvae_cli.runs.inference import Inference
 
-Place = Run | Path | Encoded | Callable[[Any], Any]
+Place = Run | Path | Latents | Callable[[Any], Any]
 FUNCTION_BATCH = 256
 _FILE_OPTIONS = ("factors", "key", "id_column", "factor_columns", "ignore_columns")
 
@@ -33,6 +36,17 @@ class RunOnData:
     inference: "Inference"
     dataset: "Dataset"
 
+    @cached_property
+    def seen(self) -> Seen | None:
+        return seen_by(self.run, self.dataset)
+
+    def without_strays(self, rows: np.ndarray) -> np.ndarray:
+        """One junk row can hold most of the variance, and a share of that says nothing of the others."""
+        if not self.inference.model.likelihood.is_standardised or not len(rows):
+            return rows
+        features = partial(self.inference.features, self.dataset.items)
+        return rows[~np.isin(rows, far_rows(features, rows, self.inference.model.likelihood.shape[0]).strays)]
+
 
 @dataclass(frozen=True)
 class CodeSource:
@@ -41,6 +55,7 @@ class CodeSource:
     count: int
     factors: Factors | None
     codes: Encoded | RunOnData | Callable[[np.ndarray], Encoded]  # the function is given rows
+    label_seen: np.ndarray | None = None  # for each item, whether the model was guided by its labels
 
     @property
     def model(self) -> RunOnData | None:
@@ -56,19 +71,21 @@ class CodeSource:
 
 
 def _checked(encoded: Encoded, where: str) -> Encoded:
-    return replace(checked_codes(encoded.mean, where, encoded.logvar), latents=encoded.latents)
+    return replace(checked_codes(encoded.mean, where, encoded.logvar), latents=encoded.latents, item_kl=encoded.item_kl)
 
 
 def locate(source: Any) -> Place:
     """Tell what kind of thing a source is, without reading much of it."""
     if isinstance(source, Run) or callable(source):
         return source
+    if isinstance(source, Latents):
+        return replace(source, encoded=_checked(source.encoded, "The codes"))
     if isinstance(source, Encoded):
-        return _checked(source, "The codes")
+        return Latents(_checked(source, "The codes"), (), None)
     if source is None:
         return open_run(None)
     if not isinstance(source, str | Path):
-        return checked_codes(source, "The codes")
+        return Latents(checked_codes(source, "The codes"), (), None)
     path = Path(source)
     if not path.exists():
         raise DisvaeError(f"{path} does not exist. Give a run folder, a checkpoint or a latents file.")
@@ -104,7 +121,9 @@ def on_data(run: Run, dataset: "Dataset", device: str, precision: str) -> CodeSo
     from disvae_cli.runs.inference import Inference
 
     model = RunOnData(run, Inference(run, device, precision), dataset)
-    return CodeSource(f"{run.name}: {run.title}", dataset.source, len(dataset), dataset.factors, model)
+    has_seen = run.has_seen_labels and dataset.factors is not None
+    label_seen = model.seen.label_seen(dataset, np.arange(len(dataset))) if has_seen and model.seen else None
+    return CodeSource(f"{run.name}: {run.title}", dataset.source, len(dataset), dataset.factors, model, label_seen)
 
 
 def _from_function(encoder: Callable[[Any], Any], progress: Progress, options: dict[str, Any]) -> CodeSource:
@@ -116,7 +135,7 @@ def _from_function(encoder: Callable[[Any], Any], progress: Progress, options: d
     name = getattr(encoder, "__qualname__", type(encoder).__name__)
 
     def call(rows: np.ndarray) -> np.ndarray:
-        x = (form.in_own_units(dataset.items[rows]) if form.is_table else dataset.items[rows] / 255).astype(np.float32)
+        x = form.from_stored(dataset.items[rows]).astype(np.float32)
         if torch and isinstance(owner, torch.nn.Module):
             x = torch.as_tensor(x, device=next(owner.parameters(), torch.empty(0)).device)
         codes = encoder(x)
@@ -135,7 +154,7 @@ def _from_function(encoder: Callable[[Any], Any], progress: Progress, options: d
     return CodeSource(name, dataset.source, len(dataset), dataset.factors, encode)
 
 
-def _from_codes(place: Path | Encoded, options: dict[str, Any]) -> CodeSource:
+def _from_codes(place: Path | Latents, options: dict[str, Any]) -> CodeSource:
     allowed = _FILE_OPTIONS if isinstance(place, Path) else ()
     for name, value in options.items():
         if value and name not in allowed:
@@ -144,9 +163,8 @@ def _from_codes(place: Path | Encoded, options: dict[str, Any]) -> CodeSource:
                 if allowed
                 else f"An array of codes takes its factors as an array or a mapping of columns, and no {name} file."
             )
-    if isinstance(place, Encoded):
-        return CodeSource("codes", "array", len(place.mean), None, place)
-    latents = read_latents(place, DataOptions(**options))
-    return CodeSource(
-        as_text(place.name), str(place.absolute()), len(latents.encoded.mean), latents.factors, latents.encoded
-    )
+    title, origin = "codes", "array"
+    if isinstance(place, Path):
+        title, origin = as_text(place.name), str(place.absolute())
+        place = read_latents(place, DataOptions(**options))
+    return CodeSource(title, origin, len(place.encoded.mean), place.factors, place.encoded, place.label_seen)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from disvae_cli.config.errors import DisvaeError, JobError, notes, quietly
+from disvae_cli.config.errors import DisvaeError, JobError, notes
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.runs.run import Run
@@ -24,10 +24,10 @@ def with_label_source(evaluation: Evaluation, options: Mapping[str, Any], from_m
 
 def kept_evaluation(run: Run, own: Dataset | None = None) -> Evaluation | None:
     """What the folder holds, unless the run's data (`own`, if it has been read) or its labels now say otherwise."""
-    if (kept := _read(run)) is None or (own := own or _dataset(run)) is None:
+    if (kept := _read(run)) is None or (own := own or run.own_dataset()) is None:
         return kept
     if own.factors is None and (options := kept.settings["label_options"]) != {}:
-        own = own if options is None else _dataset(run, **options)
+        own = own if options is None else run.own_dataset(**options)
         if own and options is None:  # labels from Python cannot change behind our back
             return kept if own.fingerprint == run.fingerprint else None
     return kept if own and (own.fingerprint, _labels(own)) == (run.fingerprint, kept.settings["labels"]) else None
@@ -38,7 +38,7 @@ def keep_evaluation(run: Run, evaluation: Evaluation, as_trained: bool) -> None:
     settings = evaluation.settings
     if run.folder is None or settings["fingerprint"] != run.fingerprint:
         return
-    if not as_trained and (own := _dataset(run)) and own.factors and _labels(own) != settings["labels"]:
+    if not as_trained and (own := run.own_dataset()) and own.factors and _labels(own) != settings["labels"]:
         return
     if (earlier := _read(run)) and earlier.settings["labels"] == settings["labels"]:
         if all(earlier.settings[name] == settings[name] for name in _SAMPLING):
@@ -63,14 +63,6 @@ def _read(run: Run) -> Evaluation | None:
         if kept and (kept.weights_id, kept.settings.get("fingerprint")) == (run.weights_id, run.fingerprint)
         else None
     )
-
-
-def _dataset(run: Run, **options: Any) -> Dataset | None:
-    try:
-        with quietly():
-            return run.dataset(**options)
-    except DisvaeError:
-        return None
 
 
 def _labels(dataset: Dataset) -> str:

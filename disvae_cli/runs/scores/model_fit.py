@@ -1,13 +1,13 @@
 """What the metrics of fit ask of a model and its data."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from disvae_cli.config.errors import Progress
 from disvae_cli.config.studies import is_rule
-from disvae_cli.data.rows import random_rows
 from disvae_cli.data.studies import in_region
 from disvae_cli.metrics.fit import Side
 from disvae_cli.metrics.result import Undefined
@@ -28,31 +28,46 @@ class ModelFit:
         excluded: tuple[str, ...],
         progress: Progress,
     ) -> None:
-        self.inference, self.items, self.constant = (
-            model.inference,
-            model.dataset.items,
-            model.inference.model.likelihood.constant,
-        )
-        self.rows, self.codes, self.seed, self.progress = rows, encoded.mean, seed, progress
-        self.run, self.dataset, self.excluded = model.run, model.dataset, excluded
-        self.room = max(64, EXPLAINED_VALUES // math.prod(model.run.preprocessing.shape))
+        self.model, self.run, self.dataset = model, model.run, model.dataset
+        self.inference, self.items = model.inference, model.dataset.items
+        self.rows, self.codes = rows, encoded.mean
+        self.seed, self.excluded, self.progress = seed, excluded, progress
+        self.constant = model.inference.model.likelihood.constant
+        self.room = max(64, EXPLAINED_VALUES // math.prod(model.run.preprocessing.shape))  # items in memory at once
 
     @cached_property
+    def _losses(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.inference.losses(self.items, self.rows, self.seed)
+
+    @property
     def losses(self) -> np.ndarray:
-        return self.inference.reconstruction(self.items, self.rows, self.seed).astype(np.float64)
+        return self._losses[0]
+
+    @property
+    def kls(self) -> np.ndarray:
+        return self._losses[1]
 
     @cached_property
     def features(self) -> np.ndarray:
         return self.inference.features(self.items, self.rows[: min(EXPLAINED_ITEMS, self.room)])
 
     def training_features(self) -> np.ndarray:
-        rows = self.run.trained_on(self.dataset)
-        return self.inference.features(self.items, rows[random_rows(len(rows), self.room, self.seed)])
+        """From the scored data if that holds enough of the training items, and else from the run's own."""
+        model, seen = self.model, self.model.seen
+        rows = seen.trained_rows(self.dataset, self.room) if seen else np.arange(0)
+        if len(rows) < min(self.room, self.run.facts.items) / 2 and self.dataset.fingerprint != self.run.fingerprint:
+            own = self.run.own_dataset()
+            if seen is None or own is None:
+                raise Undefined("needs the training data, to fit PCA to")
+            model, rows = replace(model, dataset=own), seen.trained_rows(own, self.room)
+        if not len(rows):  # every training item has a copy among the held-out ones
+            rows = self.run.sample_rows[: self.room]
+        return self.inference.features(model.dataset.items, model.without_strays(rows))
 
     def predicted(self, count: int) -> np.ndarray:
         return self.inference.predicted(self.codes[:count], self.items, self.rows[:count])
 
-    def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray:
+    def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray | None:
         return self.inference.log_likelihood(self.items, self.rows[among], samples, self.seed, self.progress)
 
     def sides(self, region: str | None) -> tuple[Side, Side]:
@@ -69,7 +84,7 @@ class ModelFit:
             values = np.stack([own.values[:, k] if one is None else one for k, one in enumerate(numbers)], 1)
             codes, losses = (
                 self.inference.encode(self.items, rows).mean,
-                self.inference.reconstruction(self.items, rows, self.seed),
+                self.inference.losses(self.items, rows, self.seed)[0],
             )
             return Side(codes, losses, values, [one is None for one in numbers])
 

@@ -16,6 +16,7 @@ from disvae_cli.config.catalog import Metric
 from disvae_cli.config.errors import JobError, Progress, notes
 from disvae_cli.config.scores import BINS, FIT, METRICS, TEST_ROWS, TRAIN_ROWS
 from disvae_cli.data.cache import cache_folder, digest
+from disvae_cli.data.rows import FEWEST_HELD_OUT
 from disvae_cli.files.atomic import replacing
 from disvae_cli.metrics import information, lsbd
 from disvae_cli.metrics.result import Result, Undefined
@@ -61,19 +62,20 @@ class Scoring:
         labelled = np.zeros(source.count, bool)
         if source.factors:
             self.factors, labelled = usable_labels(source.factors, request.exclude_factors, self.note)
-            if source.model and not (unseen := source.model.run.unseen_labels(source.model.dataset)).all():
-                self.note(
-                    f"The {np.sum(~unseen):,} items whose labels guided this run are not scored against the factors."
-                )
-                labelled &= unseen
+            if source.label_seen is not None and source.label_seen.any():
+                count = source.label_seen.sum()
+                self.note(f"The {count:,} items whose labels guided this run are not scored against the factors.")
+                labelled &= ~source.label_seen
         elif any(metric.needs_labels for metric in self.metrics.values()):
             self.note(LABELS_ADVICE)
         self.seeds = range(request.seed, request.seed + request.repeats)
         self.splits = [split_rows(labelled, request.shuffle, seed) for seed in self.seeds]
         if not any(metric.held_out for metric in self.metrics.values()):
             self.splits = [replace(split, test=split.test[:0]) for split in self.splits]
-        held = source.model.run.held_out(source.model.dataset) if source.model else np.arange(0)
-        self.held = np.random.default_rng(0).permutation(held)[:TRAIN_ROWS]
+        model = source.model
+        new = model.seen.new_rows(model.dataset, TRAIN_ROWS) if model and model.seen else np.arange(0)
+        self.held = model.without_strays(new) if model and len(new) >= FEWEST_HELD_OUT else np.arange(0)
+        self.stray_count = len(new) - len(self.held) if len(self.held) else 0
         needed = [self.held, *(rows for split in self.splits for rows in (split.plain, split.train, split.test))]
         try:
             self.grid: tuple[np.ndarray, list[int]] | Undefined = self._cyclic_grid()
@@ -93,7 +95,10 @@ class Scoring:
         return self.encoded.take(np.searchsorted(self.rows, rows))
 
     def fit_rows(self, split: Split) -> np.ndarray:
-        return self.held if len(self.held) else split.plain
+        """Items that training never saw, if there are any."""
+        if len(self.held):
+            return self.held
+        return self.source.model.without_strays(split.plain) if self.source.model else split.plain
 
     def active(self) -> np.ndarray:
         """Which latents a run uses is settled by its training items, so that every command gives one answer."""
@@ -243,6 +248,8 @@ class Scoring:
             "label_free_rows": len(split.plain),
             "fit_rows": len(self.fit_rows(split)),
             "held_out": bool(len(self.held)),
+            "fit_is_of_training": bool(self.source.model and self.source.model.seen and not len(self.held)),
+            "stray_rows": self.stray_count,
             "labels": self.source.factors.fingerprint if self.source.factors else "",
             "options": request.options,
             "seed": request.seed,

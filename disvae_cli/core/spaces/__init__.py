@@ -1,0 +1,1 @@
+"""Latent spaces, each with its prior."""

@@ -1,0 +1,1 @@
+"""Training a run: from its settings and data to its checkpoints."""

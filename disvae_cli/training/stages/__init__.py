@@ -1,0 +1,1 @@
+"""What a recipe does before, between and after the updates."""

@@ -1,0 +1,90 @@
+"""Changes the latents' coordinates to more independent ones, and at the end silences those that carry nothing."""
+
+import numpy as np
+import torch
+
+from disvae_cli.alignment.rings import find_rings
+from disvae_cli.alignment.rotation import aligning_rotation
+from disvae_cli.config.methods import SPACES
+from disvae_cli.config.recipes.built_in import RECIPES
+from disvae_cli.config.training import Config
+from disvae_cli.core.spaces.quantised import Quantised
+from disvae_cli.records.codes import ACTIVE_VARIANCE, Encoded
+from disvae_cli.training.axes import cut_ring, drop, rotate
+from disvae_cli.training.inference import batches, evaluating
+from disvae_cli.training.stages.stage import Stage, Training
+
+# Alignment ends here, so that the model has time to settle on its last axes.
+LAST_ALIGNMENT = 0.9
+# A cut is for good, so it waits until the rings have formed; and the model needs time to make use of it.
+FIRST_CUT, LAST_CUT = 0.25, 0.7
+COLLAPSED_KL = 0.05
+
+
+def alignment_steps(config: Config) -> set[int]:
+    """The steps after which the latent axes are aligned."""
+    is_rounded = SPACES[config.space].aligned == "before rounding"
+    shares = np.linspace(0, config.warm_up / 2 if is_rounded else LAST_ALIGNMENT, config.alignments + 1)[1:]
+    return {int(share * config.steps) for share in shares} - {0}
+
+
+class Align(Stage):
+    def __init__(self, training: Training) -> None:
+        super().__init__(training)
+        self.steps = alignment_steps(self.config)
+
+    def due(self, step: int) -> bool:
+        return step in self.steps
+
+    def apply(self, step: int) -> None:
+        rows = self.training.sample(self.training.rows, salt=step)
+        if isinstance(self.model.latent, Quantised):
+            self._align_unrounded(rows)
+        else:
+            may_cut = self.config.rings == "cut" and FIRST_CUT <= step / self.config.steps <= LAST_CUT
+            align_model(
+                self.training, self.training.encode(rows), RECIPES[self.config.recipe].alignment_sweeps, may_cut
+            )
+
+    @torch.no_grad()
+    def _align_unrounded(self, rows: np.ndarray) -> None:
+        with evaluating(self.model):
+            parts = (self.training.batch(rows[part]) for part in batches(self.model, len(rows)))
+            codes = torch.cat([self.model.posterior(batch).continuous for batch in parts]).cpu().numpy()
+        if np.isfinite(codes).all():
+            rotate(self.model, self.training.runtime.tensor(aligning_rotation(codes, 1).astype(np.float32)))
+        self.training.runtime.copy_from_first(self.model)
+
+
+class SilenceCollapsed(Stage):
+    """A collapsed latent's mean still wiggles with the input, which looks like information and is of no use."""
+
+    def finish(self) -> None:
+        if not self.config.alignments:
+            return
+        codes = self.training.sample_codes()
+        if not codes.active().any():
+            return
+        kl = codes.kl()
+        for index in np.flatnonzero(~codes.active() if kl is None else kl < COLLAPSED_KL).tolist():
+            if codes.latents[index].kind in ("gaussian", "radius", "quantised"):
+                drop(self.model, index)
+
+
+def align_model(training: Training, codes: Encoded, sweeps: int, may_cut: bool) -> None:
+    """Rotate the axes, then cut any rings. Latents that hardly vary, or are already polar, stay as they are."""
+    model = training.model
+    codes = codes.only(np.arange(len(codes.latents)) < model.latent.rotatable)
+    assert codes.logvar is not None
+    # Codes that are not finite are left to the next update, which reports the divergence.
+    if np.isfinite(codes.mean).all() and codes.logvar.max() < 80:
+        means = codes.mean * ((codes.variance() > ACTIVE_VARIANCE) & codes.turnable())
+        rotation = aligning_rotation(means, sweeps).astype(np.float32)
+        rotate(model, training.runtime.tensor(rotation))
+        if may_cut:
+            noise = rotation**2 @ np.exp(codes.logvar).mean(0)
+            for ring in find_rings(means @ rotation.T, noise):
+                cut_ring(model, ring)
+                if ring.clusters:
+                    drop(model, ring.latents[1])
+    training.runtime.copy_from_first(model)
