@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from disvae_cli.__init__ import __version__
+from disvae_cli import __version__
 from disvae_cli.config.errors import DisvaeError, Progress, notes
 from disvae_cli.config.recipes.choice import title
 from disvae_cli.config.training import Config
