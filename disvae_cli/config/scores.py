@@ -85,6 +85,13 @@ enter(
         held_out=True,
     ),
     _metric(
+        "neighbours",
+        "neighbours",
+        "10 nearest neighbours of up to 2,000 items, active latents",
+        Score("Neighbour accuracy", INFORMATIVENESS),
+        held_out=True,
+    ),
+    _metric(
         "infomec",
         "infomec",
         "10 nearest neighbours (plug-in if quantised), logistic regression without penalty",
@@ -172,6 +179,7 @@ MEANINGS = {
     "unfairness_floor": "what sampling noise alone gives",
     "dci_informativeness": "trees can read the factors",
     "explicitness": "a linear classifier can read the factors",
+    "neighbours": "an item's ten nearest share its labels",
     "infoe": "the share of a linear classifier's loss that is saved",
     "downstream": "boosted trees can read the factors",
     "efficiency": "100 labels do as well as all of them",

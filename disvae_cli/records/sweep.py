@@ -12,7 +12,7 @@ import numpy as np
 from disvae_cli.config.scores import COUNTS, UDR, VITAL, WITHHELD, choose_scores
 
 # What a table shows when there are more scores than a page has room for.
-HEADLINE = ("mig", "dci_disentanglement", "d_lsbd", *WITHHELD, *VITAL)
+HEADLINE = ("mig", "dci_disentanglement", "neighbours", "d_lsbd", *WITHHELD, *VITAL)
 STATISTICS = {"median": ("median", "spread"), "mean": ("mean", "deviation")}
 # A run can be chosen only if it explains this share of what the sweep's best-fitting run does.
 LEAST_FIT = 0.9

@@ -19,9 +19,10 @@ _PER_FACTOR = {
     "dci_completeness": "DCI compl.",
     "dci_informativeness": "DCI inform.",
     "factor": "Factor",
+    "neighbours": "Neighb.",
 }
 _NAME_WIDTH, _CELL_WIDTH = 18, 5
-_LEADING = ("mig", "dci_completeness", "dci_disentanglement", "factor", "dci_informativeness", "d_lsbd")
+_LEADING = ("mig", "dci_completeness", "dci_disentanglement", "factor", "dci_informativeness", "neighbours", "d_lsbd")
 _LEADING_WITHOUT_LABELS = ("explained", "explained_pca", "reconstruction", "kl", "gaussian_tc", "active_latents")
 _ASKED_FOR = (GENERALISATION, Score.group)
 # Backgrounds from the 256-colour palette, dark to bright, each with a text colour that shows on it.
