@@ -66,7 +66,7 @@ def export_data(
 
     A `limit` below the size of the data takes that many items at random, in random order.
     """
-    from disvae_cli.store.export import write_export
+    from disvae_cli.store.decoded import write_export
 
     out, chosen = Path(out), DataOptions(**parse_all(DATA_OPTIONS, {**options, "data": data}))
     if (limit is not None and limit < 1) or seed < 0:

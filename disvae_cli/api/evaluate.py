@@ -11,7 +11,7 @@ from disvae_cli.records.scores import Evaluation
 from disvae_cli.runs.outputs import HDF5_SUFFIXES, Inputs
 from disvae_cli.runs.run import Run
 from disvae_cli.runs.scores.kept_scores import keep_evaluation, with_label_source
-from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
+from disvae_cli.store.images import FIGURE_SUFFIXES, write_figure
 from disvae_cli.store.scores import write_scores
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from disvae_cli.runs.examples import POOL, find_rows, take_examples
 from disvae_cli.runs.job import Job
 from disvae_cli.runs.run import Run
 from disvae_cli.runs.scores.kept_scores import kept_evaluation
-from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
+from disvae_cli.store.images import FIGURE_SUFFIXES, write_figure
 
 STEPS, CIRCLE_STEPS = 9, 8
 ANIMATED_STEPS, ANIMATED_ITEMS = 20, 5

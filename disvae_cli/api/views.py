@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.tables.given import given_rows
+from disvae_cli.data.tables.table import given_rows
 from disvae_cli.figures.pictures import contact_sheet
 from disvae_cli.records.decoded import Decoded
 from disvae_cli.records.forms.form import Form
 from disvae_cli.records.traversal import TableTraversal, Traversal
 from disvae_cli.store.decoded import write_decoded_images, write_decoded_rows
-from disvae_cli.store.figures import FIGURE_SUFFIXES, write_figure
-from disvae_cli.store.images import write_gif, write_png
+from disvae_cli.store.images import FIGURE_SUFFIXES, write_figure, write_gif, write_png
 from disvae_cli.store.tables import write_traversal
 
 LOOP_SECONDS = 3.0  # of an animation

@@ -14,8 +14,7 @@ import typer
 
 from disvae_cli import __version__
 from disvae_cli.config.errors import DisvaeError, notes
-from disvae_cli.config.failures import failure_text
-from disvae_cli.config.plugins import load_installed, load_plugin
+from disvae_cli.config.plugins import failure_text, load_installed, load_plugin
 from disvae_cli.config.process import tune_process
 
 # Each is a module of this package with a function, or a Typer group, named `command`.

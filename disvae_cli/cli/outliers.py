@@ -1,11 +1,10 @@
 """`disvae outliers`."""
 
-from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from disvae_cli.cli.flags import Force, RunArgument, with_options
+from disvae_cli.cli.neighbours import RankingOutput, show_ranking
+from disvae_cli.cli.terminal import display
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
 from disvae_cli.config.inspecting import OUTLIER_OPTIONS
 from disvae_cli.config.training import DEVICE_OPTIONS
@@ -14,16 +13,13 @@ from disvae_cli.config.training import DEVICE_OPTIONS
 @with_options({**OUTLIER_OPTIONS, **RUN_DATA_OPTIONS, **DEVICE_OPTIONS}, show_defaults=False)
 def command(
     run: RunArgument = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="A CSV file, or a PNG sheet of the pictures.")
-    ] = None,
+    output: RankingOutput = None,
     force: Force = False,
     **options: Any,
 ) -> None:
     """Rank the items that the model explains worst."""
     from disvae_cli.api.search import outliers
-    from disvae_cli.cli.terminal import display, rankings
 
     with display.progress("Ranking") as progress:
         ranking = outliers(run, output=output, force=force, progress=progress, **options)
-    rankings.show(ranking, output)
+    show_ranking(ranking, output)

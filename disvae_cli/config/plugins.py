@@ -153,3 +153,17 @@ def _named(kind: type[Entry], given: Any) -> Any:
         name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|\W|_", "-", given.__name__).strip("-").lower()
         given = next((entry for entry in kind.catalog.values() if entry.build is given), None) or kind(name, given)
     return register(given).name if isinstance(given, Entry) else given
+
+
+def failure_text(error: BaseException) -> str:
+    """An unexpected error's type and message, and the last line of a plug-in that it passed through, if any."""
+    folders = {file.parent for file in plugin_files()}  # a plug-in can import the files beside it
+    packages = {point.module.partition(".")[0] for point in entry_points(group=ENTRY_POINTS)}
+    packages.add("__main__")  # classes that a script passed in
+    place = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        file = Path(frame.f_code.co_filename)
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if file.parent in folders or package in packages:
+            place = f" (in the plug-in {file}, line {line})"
+    return f"{type(error).__name__}: {error}{place}"

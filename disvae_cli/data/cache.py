@@ -6,6 +6,7 @@ from, so whatever starts otherwise is stale. Each machine that shares the cache 
 
 import hashlib
 import json
+import mmap
 import os
 import platform
 import shutil
@@ -16,9 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 from platformdirs import user_cache_path
 
 from disvae_cli.config.errors import JobError, notes
+from disvae_cli.data.dataset import Items
 from disvae_cli.files.atomic import PARTIAL, rename, scratch_in
 from disvae_cli.files.locks import Taken, exclusive
 
@@ -27,6 +30,8 @@ SOURCE_FILE, MARK = "source", "used-by-"
 # On a network disk, deleting a file crashes a process that has it mapped on another machine. No job runs this long.
 MARK_SECONDS = 30 * 24 * 3600
 ADVICE = "Set DISVAE_CACHE_DIR to a folder with room."
+# A smaller file is soon in memory anyway, and not worth a system call for each item.
+ANNOUNCE_FROM_BYTES = 256 << 20
 
 
 def cache_folder() -> Path:
@@ -133,3 +138,32 @@ def _remove_orphans(root: Path) -> None:
                 with exclusive(marker.parent.with_suffix(".lock"), wait=0):
                     if not _stamps_used_elsewhere(marker.parent):
                         shutil.rmtree(marker.parent)
+
+
+def mapped_items(path: Path, shape: tuple[int, ...]) -> Items:
+    """The images in a file of raw bytes, which may be larger than memory."""
+    with path.open("rb") as file:
+        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    items = np.frombuffer(memory, np.uint8).reshape(-1, *shape)
+    return _Announced(memory, items) if len(memory) >= ANNOUNCE_FROM_BYTES and hasattr(mmap, "MADV_WILLNEED") else items
+
+
+@dataclass(frozen=True)
+class _Announced:
+    """Asks the system for a batch's items all at once.
+
+    Left to page faults they load one by one, each with read-ahead that a random batch never uses.
+    """
+
+    memory: mmap.mmap
+    items: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        size = self.items.strides[0]
+        for start in (rows.astype(np.int64) * size).tolist():
+            inside = start % mmap.PAGESIZE
+            self.memory.madvise(mmap.MADV_WILLNEED, start - inside, size + inside)
+        return self.items[rows]

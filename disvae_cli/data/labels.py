@@ -1,6 +1,9 @@
-"""Label files, joined to items by file name or id and never by position."""
+"""Files of labels and of pairs, which are joined to items by file name or id, and never by position."""
 
+import posixpath
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +11,7 @@ import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
-from disvae_cli.data.ids import match_ids
+from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.tables.cells import is_id_name, is_number, name_finder
 from disvae_cli.data.tables.sheet import Sheet
 from disvae_cli.data.tables.sources import read_sheet
@@ -123,3 +126,50 @@ def _read_celeba(path: Path, options: DataOptions) -> tuple[list[str], Factors]:
         (Factor(name, levels=("no", "yes")), table["has"][:, names.index(name)] > 0)
         for name in _label_columns(names, None, path, options)
     )
+
+
+def read_pairs(path: str | Path, dataset: Dataset) -> np.ndarray:
+    """P x 2 rows of `dataset`, from a file with two columns of ids. The header is optional."""
+    sheet = read_sheet(path)
+    if len(sheet.names) != 2:
+        raise DisvaeError(f"{path} has {len(sheet.names)} columns. A file of pairs has two, each holding an id.")
+    ids = dataset.ids(np.arange(len(dataset)))
+    pairs = np.stack([match_ids(sheet.text(name), ids) for name in sheet.names], axis=1)
+    if len(unknown := np.argwhere(pairs < 0)):
+        row, name = int(unknown[0, 0]), sheet.names[unknown[0, 1]]
+        raise DisvaeError(
+            f"{sheet.where(row, name)}: no item is called '{sheet.text(name)[row]}'. The items are {examples(ids)}"
+        )
+    header = match_ids(sheet.names, ids)
+    return np.vstack([header, pairs]) if sheet.has_header and header.min() >= 0 else pairs
+
+
+def match_ids(keys: Sequence[str], ids: Sequence[str]) -> np.ndarray:
+    """For each key, the row of the item that it names, or -1.
+
+    cats/1.png may be 1.png or /data/Cats/01, but not dogs/1.png. A loose key must fit one item, which no other names.
+    """
+    exact = {_as_path(name): row for row, name in enumerate(ids)} | {name: row for row, name in enumerate(ids)}
+    rows = np.array([exact.get(key, exact.get(_as_path(key), -1)) for key in keys], np.int64)
+    if rows.min(initial=0) >= 0 or len(taken := set(rows.tolist()) - {-1}) == len(ids):
+        return rows
+    whole, ending = defaultdict(list), defaultdict(list)
+    for row, tails in enumerate(map(_tails, ids)):
+        whole[tails[0]].append(row)
+        for tail in tails:
+            ending[tail].append(row)
+    for at in np.flatnonzero(rows < 0).tolist():
+        tails = _tails(keys[at])
+        fits = next((whole[tail] for tail in tails if tail in whole), ending[tails[0]])
+        rows[at] = fits[0] if len(fits) == 1 and fits[0] not in taken else -1
+    return rows
+
+
+def _as_path(name: str) -> str:
+    return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/"))
+
+
+def _tails(name: str) -> list[tuple[str, ...]]:
+    """The path without ever more of its leading folders. Spreadsheets turn 007 into 7, and pandas 7 into 7.0."""
+    *folders, file = PICTURE_SUFFIX.sub("", _as_path(name)).casefold().split("/")
+    return [(*folders[start:], re.sub(r"^0*(\d+?)(\.0+)?$", r"\1", file)) for start in range(len(folders) + 1)]

@@ -23,13 +23,13 @@ from disvae_cli.data.arrays.layout import (
 )
 from disvae_cli.data.benchmarks.downloads import DOWNLOADS, downloaded
 from disvae_cli.data.benchmarks.official_files import find_celeba, official_source
-from disvae_cli.data.damage import reading
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.drawn.built_in import BUILT_IN, load_built_in
 from disvae_cli.data.images import folder
 from disvae_cli.data.images.convert import Sizer, image_form, load_images
 from disvae_cli.data.images.resizing import USUAL_SIDE, Fitted, check_channels
 from disvae_cli.data.labels import choose_labels, join_labels
+from disvae_cli.data.read_errors import reading
 from disvae_cli.data.tables import sources
 from disvae_cli.data.tables.sheet import MatrixSheet, Sheet
 from disvae_cli.data.tables.sources import WORKBOOK_SUFFIXES, is_table_file, read_sheet, sheet_in_memory, transposed

@@ -5,7 +5,7 @@ import textwrap
 import numpy as np
 from matplotlib.figure import Figure
 
-from disvae_cli.figures.labels import plain_text, shortened
+from disvae_cli.figures.pictures import plain_text, shortened
 from disvae_cli.records.scores import Evaluation
 
 MOST_LATENTS = 32

@@ -1,7 +1,11 @@
-"""Arrays as pictures, and contact sheets of them. Pillow alone draws these, since matplotlib is slow to start."""
+"""What figures are made of: arrays as pictures, contact sheets of them, and users' names made fit to draw.
+
+Pillow alone draws the pictures, since matplotlib is slow to start.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -46,3 +50,15 @@ def contact_sheet(decoded: np.ndarray, inputs: np.ndarray | None = None, across:
         tiles = [beside(*pair, SMALLEST_SIDE) for pair in zip(inputs, decoded, strict=True)]
     across = across or max(1, round(math.sqrt(len(tiles) * tiles[0].height / tiles[0].width)))
     return tiled(tiles, across, gap=2 if inputs is None else 10)
+
+
+def plain_text() -> Any:
+    """Decorates each function that makes a figure, or matplotlib would read a name such as $1-$5 as a formula."""
+    import matplotlib
+
+    return matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})
+
+
+def shortened(name: str, length: int = 28) -> str:
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= length else name[: length - 3] + "..."

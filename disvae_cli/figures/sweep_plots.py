@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy.stats import rankdata
 
 from disvae_cli.config.scores import score_of
-from disvae_cli.figures.labels import plain_text, shortened
+from disvae_cli.figures.pictures import plain_text, shortened
 from disvae_cli.records.sweep import SweepResult
 
 MOST_PANELS, MOST_SETTINGS, ACROSS = 12, 60, 3

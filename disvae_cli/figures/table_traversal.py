@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from disvae_cli.figures.labels import plain_text, shortened
+from disvae_cli.figures.pictures import plain_text, shortened
 from disvae_cli.records.traversal import TableTraversal
 
 MOST_COLUMNS = 6

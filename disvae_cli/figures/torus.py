@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from disvae_cli.figures.labels import plain_text, shortened
+from disvae_cli.figures.pictures import plain_text, shortened
 from disvae_cli.records.factors import Factors
 
 MOST_CIRCLES = 4

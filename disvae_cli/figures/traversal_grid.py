@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from disvae_cli.figures.labels import shortened
-from disvae_cli.figures.pictures import picture, tiled
+from disvae_cli.figures.pictures import picture, shortened, tiled
 from disvae_cli.records.traversal import Traversal
 
 GRID_SIDE, FRAME_SIDE = 128, 64

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from disvae_cli.config.scores import score_of
-from disvae_cli.figures.labels import plain_text, shortened
+from disvae_cli.figures.pictures import plain_text, shortened
 from disvae_cli.records.sweep import Setting
 
 NAMED_LATENTS = 10  # as many as there are colours

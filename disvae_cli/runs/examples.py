@@ -7,7 +7,7 @@ import numpy as np
 
 from disvae_cli.config.errors import DisvaeError, examples
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.ids import match_ids
+from disvae_cli.data.labels import match_ids
 from disvae_cli.data.rows import random_rows
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.factors import Factors

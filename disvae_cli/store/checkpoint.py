@@ -12,8 +12,7 @@ from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.recipes.built_in import RECIPES
 from disvae_cli.config.recipes.recipe import check_size
 from disvae_cli.config.training import Config
-from disvae_cli.files.hdf5 import check_version, open_hdf5, plain_arrays
-from disvae_cli.files.hdf5_output import new_hdf5
+from disvae_cli.files.hdf5 import check_version, new_hdf5, open_hdf5, plain_arrays
 from disvae_cli.records.checkpoint import Arrays, Checkpoint, Facts, checksum
 from disvae_cli.records.forms.form import Form
 from disvae_cli.records.forms.pictures import PictureForm, PixelRange

@@ -1,6 +1,7 @@
-"""Files of decoded items."""
+"""Files of items: decoded ones, a table with its gaps filled, and an exported data set."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -8,19 +9,22 @@ from typing import Any, cast
 
 import numpy as np
 
+from disvae_cli.config.errors import Progress
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.data.tables.cells import is_number, shown_mark
-from disvae_cli.data.tables.given import given_column
+from disvae_cli.data.tables.table import given_column
 from disvae_cli.data.tables.text_file import HEAD_LINES
 from disvae_cli.data.tables.written import quoted
 from disvae_cli.files.atomic import replacing
-from disvae_cli.files.hdf5_output import write_rows
+from disvae_cli.files.hdf5 import write_rows
 from disvae_cli.records.decoded import Decoded, to_bytes
 from disvae_cli.records.forms.pictures import PictureForm
 from disvae_cli.records.forms.table import TableForm
 from disvae_cli.store.tables import Column, text_cells, unit_column, unit_columns, write_csv
 
 HEADER = {"format": "disvae-decoded", "format_version": 1}
+EXPORT_HEADER = {"format": "disvae-data", "format_version": 1}
+CHUNK_BYTES = 1 << 20
 
 
 def write_decoded_rows(path: Path, count: int, blocks: Iterator[Decoded], identity: Mapping[str, Any]) -> None:
@@ -82,3 +86,26 @@ def write_filled(path: Path, dataset: Dataset, rows: np.ndarray, blocks: Iterabl
 def _csv_columns(block: Decoded, form: TableForm) -> list[Column]:
     parts = [unit_columns(values, form) for values in (block.inputs, block.values) if values is not None]
     return [text_cells(block.ids), *(column for neighbours in zip(*parts, strict=True) for column in neighbours)]
+
+
+def write_export(path: Path, dataset: Dataset, rows: np.ndarray, progress: Progress = None) -> None:
+    """The HDF5 file that `disvae data export` writes, and that `--data` reads back."""
+    step = max(1, CHUNK_BYTES // math.prod(dataset.preprocessing.shape))
+
+    def blocks() -> Iterator[dict[str, Any]]:
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            yield {
+                "images": dataset.items[part],
+                "source_rows": part,
+                "ids": dataset.ids(part) if dataset.names else None,
+                "factors": dataset.factors.values[part] if dataset.factors else None,
+            }
+            if progress:
+                progress(start + len(part), len(rows))
+
+    form = cast(PictureForm, dataset.preprocessing)
+    attributes: dict[str, Any] = {"/": EXPORT_HEADER, "images": form.pixel_attributes()}
+    if dataset.factors:
+        attributes["factors"] = dataset.factors.attributes()
+    write_rows(path, len(rows), blocks(), attributes, compressed="images")

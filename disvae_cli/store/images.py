@@ -1,23 +1,29 @@
-"""Writes pictures: one PNG, an animated GIF, or a folder of PNGs named after their items."""
+"""Writes pictures: a PNG, an animated GIF, a matplotlib figure, or a folder of PNGs named after their items."""
 
 import re
 import shutil
 import unicodedata
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL import Image, PngImagePlugin
 
-from disvae_cli.config.errors import DisvaeError, JobError
+from disvae_cli.config.errors import DisvaeError, JobError, notes
 from disvae_cli.data.tables.cells import distinct
 from disvae_cli.files.atomic import rename, replacing, scratch_in
 from disvae_cli.files.pictures import PICTURE_SUFFIX
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 DOTS_PER_INCH = 300
 SOFTWARE = "disvae decode"  # marks the files in a folder that --force may replace
 LONGEST_NAME_BYTES = 200
 _WINDOWS_DEVICE = re.compile(r"^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", re.I)
+FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def write_png(path: Path, picture: Image.Image) -> None:
@@ -73,3 +79,15 @@ def _is_decoded(path: Path) -> bool:
     with suppress(OSError, SyntaxError, ValueError), PngImagePlugin.PngImageFile(path) as picture:
         return picture.info.get("Software") == SOFTWARE
     return False
+
+
+def write_figure(path: Path, figure: "Figure") -> None:
+    import matplotlib
+
+    with replacing(path) as scratch, warnings.catch_warnings(record=True) as missing:
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("always", "Glyph .* missing")
+        with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
+            figure.savefig(scratch, dpi=150)
+    if missing:
+        notes.warning(f"The font lacks some letters of the names in {path}, which shows boxes in their place.")

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from disvae_cli.data.tables.cells import is_number
-from disvae_cli.files.hdf5 import open_hdf5
-from disvae_cli.files.hdf5_output import write_rows
+from disvae_cli.files.hdf5 import open_hdf5, write_rows
 from disvae_cli.records.codes import Latents
 from disvae_cli.records.factors import Factor
 from disvae_cli.records.latents import LabelScale

@@ -7,8 +7,7 @@ from typing import Any
 import h5py
 
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.files.hdf5 import check_format, open_hdf5, plain_arrays
-from disvae_cli.files.hdf5_output import new_hdf5
+from disvae_cli.files.hdf5 import check_format, new_hdf5, open_hdf5, plain_arrays
 from disvae_cli.records.scores import Evaluation
 
 SCORES_FILE = "scores.h5"  # its name in a run folder

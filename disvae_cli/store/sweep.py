@@ -8,8 +8,7 @@ import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.scores import UDR
-from disvae_cli.files.hdf5 import check_format, open_hdf5, plain_arrays
-from disvae_cli.files.hdf5_output import new_hdf5
+from disvae_cli.files.hdf5 import check_format, new_hdf5, open_hdf5, plain_arrays
 from disvae_cli.files.names import SWEEP_FILE
 from disvae_cli.records.sweep import SweepResult, SweepRun
 

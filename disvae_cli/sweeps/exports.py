@@ -9,7 +9,7 @@ from typing import Any
 from disvae_cli.config.scores import score_of
 from disvae_cli.files.atomic import replacing
 from disvae_cli.records.sweep import STATISTICS, SweepResult
-from disvae_cli.store.figures import write_figure
+from disvae_cli.store.images import write_figure
 from disvae_cli.store.tables import text_cells
 
 FIGURES = [f"{name}.{kind}" for name in ("violins", "correlations") for kind in ("pdf", "svg")]

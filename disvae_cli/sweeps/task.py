@@ -8,8 +8,7 @@ from typing import Any
 from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.train import train
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.config.failures import failure_text
-from disvae_cli.config.plugins import unpack
+from disvae_cli.config.plugins import failure_text, unpack
 from disvae_cli.config.scores import VITAL, WITHHELD, choose_scores
 from disvae_cli.config.studies import is_rule
 from disvae_cli.config.training import Config

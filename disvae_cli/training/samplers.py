@@ -34,7 +34,7 @@ def make_sampler(config: Config, dataset: Dataset, rows: np.ndarray) -> Sampler:
     if config.entry.batches == "shifts":
         return _shifts(dataset.factors, rows, options.get("labelled", 1.0), config.latents)
     if options.get("pairs") is not None:
-        from disvae_cli.data.pairs import read_pairs
+        from disvae_cli.data.labels import read_pairs
 
         pairs = read_pairs(Path(options["pairs"]), dataset)
         pairs = pairs[np.isin(pairs, rows).all(1)]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 
-from disvae_cli.config.failures import failure_text
+from disvae_cli.config.plugins import failure_text
 
 PLUGIN = """import numpy as np
 from disvae_cli.plugin import Metric, register

@@ -229,10 +229,10 @@ def test_any_array_gives_data_or_a_clear_error(array):
 
 
 def test_a_large_cache_gives_the_same_items_as_a_small_one(tmp_path, monkeypatch):
-    from disvae_cli.data.images import mapped
+    from disvae_cli.data import cache
 
     images, rows = np.random.default_rng(0).integers(256, size=(9, 37, 41, 3), dtype=np.uint8), np.array([8, 0, 3, 3])
     images.tofile(tmp_path / "raw")
-    monkeypatch.setattr(mapped, "ANNOUNCE_FROM_BYTES", 0)
-    items = mapped.mapped_items(tmp_path / "raw", images.shape[1:])
+    monkeypatch.setattr(cache, "ANNOUNCE_FROM_BYTES", 0)
+    items = cache.mapped_items(tmp_path / "raw", images.shape[1:])
     assert len(items) == 9 and np.array_equal(items[rows], images[rows])

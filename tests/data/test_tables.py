@@ -15,9 +15,8 @@ from scipy import sparse
 
 from disvae_cli import DisvaeError
 from disvae_cli.config.data_options import IN_MEMORY, DataOptions
-from disvae_cli.data.labels import choose_labels, join_labels
+from disvae_cli.data.labels import choose_labels, join_labels, read_pairs
 from disvae_cli.data.load import load_dataset
-from disvae_cli.data.pairs import read_pairs
 from disvae_cli.data.tables.sources import read_sheet
 from disvae_cli.store.tables import write_csv
 

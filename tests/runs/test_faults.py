@@ -127,7 +127,7 @@ import resource
 from pathlib import Path
 import numpy as np
 from disvae_cli.config.errors import JobError
-from disvae_cli.files.hdf5_output import write_rows
+from disvae_cli.files.hdf5 import write_rows
 
 def write():
     blocks = [{"values": np.ones((2000, 3)), "ids": ["an item's name " * 30] * 2000}] * 3

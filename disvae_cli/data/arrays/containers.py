@@ -12,8 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
-from disvae_cli.data.damage import reading
-from disvae_cli.data.limits import MOST_ITEM_BYTES, MOST_TABLE_BYTES
+from disvae_cli.data.read_errors import MOST_ITEM_BYTES, MOST_TABLE_BYTES, reading
 
 SUFFIXES = (".npy", ".npz", ".h5", ".hdf5", ".hdf")
 BLOCK_BYTES = 16 << 20

@@ -12,7 +12,7 @@ from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.data.arrays.containers import StoredArray, as_texts
 from disvae_cli.data.benchmarks.official_arrays import official_factors
 from disvae_cli.data.images.convert import ARRAY_KEEPS_SIDE, ImageSource, array_source
-from disvae_cli.data.limits import MOST_LABELS
+from disvae_cli.data.read_errors import MOST_LABELS
 from disvae_cli.records.factors import Factors, text_factor
 from disvae_cli.records.forms.form import Form
 from disvae_cli.records.forms.pictures import PictureForm

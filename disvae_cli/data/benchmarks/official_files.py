@@ -13,11 +13,11 @@ import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.data.arrays.containers import StoredArray, stream_rows
-from disvae_cli.data.damage import reading
 from disvae_cli.data.drawn.built_in import grid_factors
 from disvae_cli.data.images.convert import ImageSource, array_source
 from disvae_cli.data.images.resizing import USUAL_SIDE
 from disvae_cli.data.labels import CELEBA_ATTRIBUTES
+from disvae_cli.data.read_errors import reading
 from disvae_cli.records.factors import Factor, Factors
 
 IDX_IMAGES = re.compile(r".*images[-.]idx3-ubyte(\.gz)?")

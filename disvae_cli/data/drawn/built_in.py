@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.drawn import cyclic, scenes, sprites
+from disvae_cli.data.drawn import scenes, sprites
 from disvae_cli.records.factors import Factor, Factors
 from disvae_cli.records.forms.pictures import BYTES, PictureForm
 
@@ -58,17 +58,17 @@ BUILT_IN = {
     ),
     "square": BuiltIn(
         "A square whose position wraps around",
-        cyclic.draw_square,
+        sprites.draw_square,
         (64, 64, 1),
-        (Factor("x", period=cyclic.STEPS), Factor("y", period=cyclic.STEPS)),
-        (cyclic.STEPS, cyclic.STEPS),
+        (Factor("x", period=sprites.STEPS), Factor("y", period=sprites.STEPS)),
+        (sprites.STEPS, sprites.STEPS),
     ),
     "arrow": BuiltIn(
         "An arrow that turns and changes hue",
-        cyclic.draw_arrow,
+        sprites.draw_arrow,
         (64, 64, 3),
-        (Factor("rotation", period=cyclic.STEPS), Factor("hue", period=cyclic.STEPS)),
-        (cyclic.STEPS, cyclic.STEPS),
+        (Factor("rotation", period=sprites.STEPS), Factor("hue", period=sprites.STEPS)),
+        (sprites.STEPS, sprites.STEPS),
     ),
 }
 

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from disvae_cli.data.drawn.colour import hue_wheel
+from disvae_cli.data.drawn.sprites import hue_wheel
 
 SIDE = 64
 HUES, SIZES, VIEWPOINTS = 10, 6, 8

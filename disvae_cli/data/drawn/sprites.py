@@ -1,5 +1,10 @@
-"""White squares, ellipses and hearts on black, with the geometry of dSprites (Matthey et al., 2017)."""
+"""Flat shapes on black.
 
+The white squares, ellipses and hearts have the geometry of dSprites (Matthey et al., 2017). The square and the arrow
+have two factors that both wrap around, after Tonnaer et al. (2022).
+"""
+
+from colorsys import hsv_to_rgb
 from functools import cache
 
 import numpy as np
@@ -10,6 +15,9 @@ WINDOW = 28  # the square's corners reach 13.6 pixels from its centre, and nothi
 HALF_WIDTH = 9.6
 BIN = HALF_WIDTH / 4096  # the square's edge falls exactly between two bins
 BINS = int(WINDOW * 1.5 / BIN)  # a window's corner, at the smallest scale
+STEPS = 64  # once round, for each factor that wraps
+SQUARE_SIDE = 16
+SAMPLES = 2  # along each side of a pixel, to smooth the arrow's edges
 
 
 @cache
@@ -54,3 +62,31 @@ def _outer_sum(down: np.ndarray, across: np.ndarray) -> np.ndarray:
     total = np.repeat(down.astype(np.float32), WINDOW, axis=1)
     total += np.tile(across.astype(np.float32), WINDOW)
     return total
+
+
+def draw_square(indices: np.ndarray, out: np.ndarray) -> None:
+    across, down = ((np.arange(SIDE) - indices.T[:, :, None]) % SIDE < SQUARE_SIDE).view(np.uint8)
+    np.multiply(down[:, :, None], across[:, None, :] * 255, out=out[..., 0])
+
+
+@cache
+def _arrow_layers() -> tuple[np.ndarray, np.ndarray]:
+    """How many samples of each pixel are covered, for each rotation; and each hue. Both STEPS x SIDE x SIDE x 3."""
+    offsets = ((np.arange(SIDE * SAMPLES) + 0.5) / SAMPLES - SIDE / 2).astype(np.float32)
+    angle = (np.arange(STEPS) * (2 * np.pi / STEPS)).astype(np.float32)[:, None, None]
+    along = offsets * np.sin(angle) - offsets[:, None] * np.cos(angle)
+    aside = np.abs(offsets * np.cos(angle) + offsets[:, None] * np.sin(angle))
+    shaft = (along > -26) & (along <= 4) & (aside < 7)
+    head = (along > 4) & (aside < (28 - along) * 0.8)
+    covered = (shaft | head).reshape(STEPS, SIDE, SAMPLES, SIDE, SAMPLES).sum((2, 4), dtype=np.uint16)
+    return np.repeat(covered[..., None], 3, axis=3), np.tile(hue_wheel(STEPS)[:, None, None], (1, SIDE, SIDE, 1))
+
+
+def draw_arrow(indices: np.ndarray, out: np.ndarray) -> None:
+    covered, hues = _arrow_layers()
+    out[:] = covered[indices[:, 0]] * hues[indices[:, 1]] // SAMPLES**2
+
+
+def hue_wheel(count: int, saturation: float = 1.0) -> np.ndarray:
+    """`count` evenly spaced hues, as count x 3 values from 0 to 255."""
+    return np.rint(255 * np.array([hsv_to_rgb(step / count, saturation, 1) for step in range(count)])).astype(np.uint16)

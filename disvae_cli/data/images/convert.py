@@ -12,13 +12,12 @@ import numpy as np
 
 from disvae_cli.config.data_options import IN_MEMORY, DataOptions
 from disvae_cli.config.errors import DisvaeError, Progress, examples, notes
-from disvae_cli.data.cache import CacheEntry, digest, open_entry
+from disvae_cli.data.cache import CacheEntry, digest, mapped_items, open_entry
 from disvae_cli.data.dataset import Dataset, Items
-from disvae_cli.data.images.mapped import mapped_items
 from disvae_cli.data.images.pixel_survey import Extent
 from disvae_cli.data.images.pixels import Ranges, Scaler, choose_ranges, foreign_pixels, report_ranges
 from disvae_cli.data.images.resizing import check_channels, default_size, fit, parse_size
-from disvae_cli.data.limits import MOST_CHANNELS, MOST_IMAGE_PIXELS, MOST_ITEM_BYTES, MOST_ITEMS
+from disvae_cli.data.read_errors import MOST_CHANNELS, MOST_IMAGE_PIXELS, MOST_ITEM_BYTES, MOST_ITEMS
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.forms.pictures import PictureForm, PixelRange
 

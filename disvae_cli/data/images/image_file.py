@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from disvae_cli.data.images.scientific_file import MANY_PAGES, TOO_LARGE, full_value, open_measurements
-from disvae_cli.data.limits import MOST_IMAGE_PIXELS
+from disvae_cli.data.read_errors import MOST_IMAGE_PIXELS
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
 DRAFT_SIDE = 512  # a large JPEG is decoded at a fraction of its size, but never below this

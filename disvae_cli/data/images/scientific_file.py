@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from disvae_cli.data.limits import MOST_CHANNELS, MOST_IMAGE_PIXELS
+from disvae_cli.data.read_errors import MOST_CHANNELS, MOST_IMAGE_PIXELS
 
 MANY_PAGES = "it is a stack of several pages or frames; save them as separate files, or as one .npy array"
 TOO_LARGE = f"it has more pixels than the limit of {MOST_IMAGE_PIXELS:,}"

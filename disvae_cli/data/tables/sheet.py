@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from disvae_cli.config.errors import DisvaeError, suggestion
-from disvae_cli.data.limits import MOST_COLUMNS
+from disvae_cli.data.read_errors import MOST_COLUMNS
 from disvae_cli.data.tables.cells import NUMBERS, as_float, is_number, name_finder, plain_number, shown_mark, unguarded
 from disvae_cli.data.tables.written import Written, quoted
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
-from disvae_cli.data.damage import reading
-from disvae_cli.data.limits import MOST_COLUMNS
+from disvae_cli.data.read_errors import MOST_COLUMNS, reading
 from disvae_cli.data.tables.cells import distinct_columns, is_id_name
 from disvae_cli.data.tables.sheet import MatrixSheet, Sheet
 from disvae_cli.data.tables.text_file import parse_text, read_text

@@ -15,8 +15,7 @@ import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes
-from disvae_cli.data.damage import reading
-from disvae_cli.data.limits import MOST_COLUMNS, MOST_TABLE_BYTES
+from disvae_cli.data.read_errors import MOST_COLUMNS, MOST_TABLE_BYTES, reading
 from disvae_cli.data.tables.cells import is_number, shown_mark, unguarded
 from disvae_cli.data.tables.header import COMMENTS, find_header
 from disvae_cli.data.tables.sheet import Sheet

@@ -87,7 +87,7 @@ def _pairing(config: Config, dataset: Dataset) -> str:
     if config.entry.batches == "items":
         return ""
     if pairs := config.method_options.get("pairs"):
-        from disvae_cli.data.pairs import read_pairs
+        from disvae_cli.data.labels import read_pairs
 
         return hashlib.sha256(read_pairs(Path(pairs), dataset).tobytes()).hexdigest()
     return "" if dataset.factors is None else hashlib.sha256(dataset.factors.values.tobytes()).hexdigest()
