@@ -51,7 +51,7 @@ def aligning_rotation(codes: np.ndarray, sweeps: int) -> np.ndarray:
     return rotation
 
 
-def _turns(angles: np.ndarray) -> np.ndarray:
+def _turns(angles: np.ndarray | float) -> np.ndarray:
     cos, sin = np.cos(angles), np.sin(angles)
     return np.stack([cos, sin, -sin, cos], -1).reshape(*np.shape(angles), 2, 2)
 

@@ -80,4 +80,4 @@ def extremes(examples: Examples, latent: Swept, columns: Sequence[int]) -> dict[
         drawn, whole_code = parts.thumbnail(values, EXTREME_SIDE), examples.encoded.mean[place].tolist()
         return Item(name, drawn, latent.text(codes[place]), whole_code, parts.cells(values, columns))
 
-    return {name: list(map(item, places)) for name, places in groups.items() if len(places)}
+    return {name: list(map(item, places.tolist())) for name, places in groups.items() if len(places)}

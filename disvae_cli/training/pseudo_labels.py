@@ -99,7 +99,7 @@ class Labeller:
             self.measure = "accuracy"
             self.score = 1 - float(losses.mean())
             self.chance = float(np.mean(values == guess))
-            needed = CLEARLY_LEARNT * np.sqrt(self.chance * (1 - self.chance) / len(tested))
+            needed = CLEARLY_LEARNT * math.sqrt(self.chance * (1 - self.chance) / len(tested))
         else:
             # The items lie nearer to their own mean than to the true one.
             variances = self._losses(guess, values[tested]) * len(values) / (len(values) - 1)

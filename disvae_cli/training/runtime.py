@@ -51,7 +51,7 @@ class Runtime:
         module.to(self.device)
         for layer in module.modules():
             if isinstance(layer, Conv | Upsample) and self.device.type not in PLAIN_LAYOUT_DEVICES:
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.to(memory_format=torch.channels_last)
         model.dtype = self.dtype
 
     def tensor(self, array: np.ndarray) -> Tensor:
