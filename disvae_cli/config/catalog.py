@@ -53,8 +53,8 @@ class Method(Entry):
 class Space(Entry):
     """`build(size)` is a `LatentSpace`."""
 
-    # When its axes can be aligned: throughout a run, only before its latents are rounded, or never.
-    aligned: Literal["throughout", "before rounding", "never"] = "never"
+    # When its axes can be aligned: throughout a run, before its latents are rounded, by iVAE's label, or never.
+    aligned: Literal["throughout", "before rounding", "by label", "never"] = "never"
 
     catalog: ClassVar[dict[str, "Space"]] = {}
 

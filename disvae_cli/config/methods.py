@@ -150,7 +150,7 @@ enter(
         {"condition": Option(str, None, "The label that the prior depends on.", metavar="LABEL")},
         latent="conditional",
         label="condition",
-        table={"likelihood": "learnt", "warm_up": 0.3},
+        table={"likelihood": "learnt", "warm_up": 0.0, "batch_size": 256, "lr": 5e-3},
     ),
 )
 enter(
@@ -160,7 +160,7 @@ enter(
     Space("fixed-levels", _SPACES + "quantised:Quantised", aligned="before rounding", fixed={"is_bounded": True}),
     Space("circular", _SPACES + "circular:Circular"),
     Space("joint", _OBJECTIVES + "joint_vae:Joint", aligned="throughout"),
-    Space("conditional", _OBJECTIVES + "ivae:Conditional"),
+    Space("conditional", _OBJECTIVES + "ivae:Conditional", aligned="by label"),
 )
 enter(
     Network("burgess", "disvae_cli.core.networks.convolutional:burgess"),

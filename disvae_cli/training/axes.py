@@ -30,6 +30,16 @@ def rotate(model: Model, rotation: Tensor) -> None:
 
 
 @torch.no_grad()
+def remix(layer: nn.Linear, matrix: Tensor) -> None:
+    """Make a layer that gives means m and their log-variances give `matrix @ m`, with log-variances to match."""
+    squares = matrix.square()
+    mixing = torch.block_diag(matrix, squares / squares.sum(1, keepdim=True))
+    layer.weight.copy_(mixing @ layer.weight)
+    layer.bias.copy_(mixing @ layer.bias)
+    layer.bias[len(matrix) :] += squares.sum(1).log()
+
+
+@torch.no_grad()
 def drop(model: Model, index: int) -> None:
     """Make a Gaussian latent the prior itself, with a code of exactly 0; or hold a quantised one at one level."""
     space = model.latent

@@ -1,16 +1,20 @@
 """Changes the latents' coordinates to more independent ones, and at the end silences those that carry nothing."""
 
+from typing import cast
+
 import numpy as np
 import torch
+from torch import nn
 
 from disvae_cli.alignment.rings import find_rings
 from disvae_cli.alignment.rotation import aligning_rotation
+from disvae_cli.alignment.unmixing import unmixing
 from disvae_cli.config.methods import SPACES
 from disvae_cli.config.recipes.built_in import RECIPES
 from disvae_cli.config.training import Config
-from disvae_cli.core.spaces.quantised import Quantised
+from disvae_cli.core.objectives.ivae import Conditional
 from disvae_cli.records.codes import ACTIVE_VARIANCE, Encoded
-from disvae_cli.training.axes import cut_ring, drop, rotate
+from disvae_cli.training.axes import cut_ring, drop, remix, rotate
 from disvae_cli.training.inference import batches, evaluating
 from disvae_cli.training.stages.stage import Stage, Training
 
@@ -19,6 +23,7 @@ LAST_ALIGNMENT = 0.9
 # A cut is for good, so it waits until the rings have formed; and the model needs time to make use of it.
 FIRST_CUT, LAST_CUT = 0.25, 0.7
 COLLAPSED_KL = 0.05
+LABEL_BINS = 10  # into which a label that is a number groups the items
 
 
 def alignment_steps(config: Config) -> set[int]:
@@ -38,22 +43,36 @@ class Align(Stage):
 
     def apply(self, step: int) -> None:
         rows = self.training.sample(self.training.rows, salt=step)
-        if isinstance(self.model.latent, Quantised):
-            self._align_unrounded(rows)
-        else:
-            may_cut = self.config.rings == "cut" and FIRST_CUT <= step / self.config.steps <= LAST_CUT
-            align_model(
-                self.training, self.training.encode(rows), RECIPES[self.config.recipe].alignment_sweeps, may_cut
-            )
+        ways = {"throughout": self._rotate, "before rounding": self._rotate_unrounded, "by label": self._unmix}
+        ways[SPACES[self.config.space].aligned](rows, step)
+        self.training.runtime.copy_from_first(self.model)
+
+    def _rotate(self, rows: np.ndarray, step: int) -> None:
+        may_cut = self.config.rings == "cut" and FIRST_CUT <= step / self.config.steps <= LAST_CUT
+        align_model(self.training, self.training.encode(rows), RECIPES[self.config.recipe].alignment_sweeps, may_cut)
 
     @torch.no_grad()
-    def _align_unrounded(self, rows: np.ndarray) -> None:
+    def _rotate_unrounded(self, rows: np.ndarray, step: int) -> None:
         with evaluating(self.model):
             parts = (self.training.batch(rows[part]) for part in batches(self.model, len(rows)))
             codes = torch.cat([self.model.posterior(batch).continuous for batch in parts]).cpu().numpy()
         if np.isfinite(codes).all():
             rotate(self.model, self.training.runtime.tensor(aligning_rotation(codes, 1).astype(np.float32)))
-        self.training.runtime.copy_from_first(self.model)
+
+    @torch.no_grad()
+    def _unmix(self, rows: np.ndarray, step: int) -> None:
+        """Gradient descent turns the axes far too slowly to find those that the label singles out."""
+        codes, labels = self.training.encode(rows), self.training.dataset.extras["label"][rows]
+        if not np.isfinite(codes.mean).all():
+            return
+        groups = labels.argmax(1) if labels.shape[1] > 1 else labels[:, 0].argsort().argsort() * LABEL_BINS // len(rows)
+        active, matrix = codes.active(), np.eye(self.model.latent.size, dtype=np.float32)
+        matrix[np.ix_(active, active)] = unmixing(codes.mean[:, active].astype(np.float64), groups)
+        mixing = self.training.runtime.tensor(matrix)
+        for layer in (self.model.head, cast(Conditional, self.model.latent).prior[-1]):
+            remix(cast(nn.Linear, layer), mixing)
+        reading = self.model.decoder.entry.weight[:, : len(mixing)]
+        reading.copy_(reading @ mixing.inverse())
 
 
 class SilenceCollapsed(Stage):
@@ -87,4 +106,3 @@ def align_model(training: Training, codes: Encoded, sweeps: int, may_cut: bool) 
                 cut_ring(model, ring)
                 if ring.clusters:
                     drop(model, ring.latents[1])
-    training.runtime.copy_from_first(model)

@@ -112,6 +112,7 @@ def become_pca(training: Training, components: int) -> None:
     features = linear_features(training, training.rows)
     make_linear(training.model, pca(features, components), features, bend=0)
     align_model(training, training.sample_codes(), sweeps=10, may_cut=False)
+    training.runtime.copy_from_first(training.model)
     training.is_linear = True
 
 
