@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from disvae_cli.reports.report import report as report
     from disvae_cli.runs.run import open_run as open_run
     from disvae_cli.store.sweep import open_sweep as open_sweep
+    from disvae_cli.sweeps.stability import stability as stability
     from disvae_cli.sweeps.sweep import sweep as sweep
     from disvae_cli.transformer import DisentangledVAE as DisentangledVAE
 
@@ -34,6 +35,7 @@ _MODULES = {
     "open_run": "runs.run",
     "open_sweep": "store.sweep",
     "report": "reports.report",
+    "stability": "sweeps.stability",
     "sweep": "sweeps.sweep",
 }
 __all__ = ["DisentangledVAE", "DisvaeError", *_MODULES]

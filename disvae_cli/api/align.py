@@ -39,16 +39,16 @@ def align(
     if isinstance(source, np.ndarray):
         if output is not None:
             raise DisvaeError("An array has no ids to write. Leave out `output`, and use the codes that are returned.")
-        return _aligned(checked_codes(source, "The array"), None)
+        return aligned_codes(checked_codes(source, "The array"), None)
     path = None if output is None else Inputs(source).file(output, force, (*HDF5_SUFFIXES, ".csv"))
     latents = read_latents(source)
-    result = _aligned(latents.encoded, path)
+    result = aligned_codes(latents.encoded, path)
     if path is not None:
         write_latents(path, len(latents.ids), iter([replace(latents, encoded=result.encoded)]), {"aligned": True})
     return result
 
 
-def _aligned(codes: Encoded, output: Path | None) -> Alignment:
+def aligned_codes(codes: Encoded, output: Path | None) -> Alignment:
     count, latents = codes.mean.shape
     if codes.kind != "gaussian":
         raise DisvaeError(f"These latents are {codes.kind}, and only Gaussian ones can be rotated.")
@@ -93,7 +93,7 @@ def _align_run(run: Run, output: str | Path | None, force: bool) -> Alignment:
     from disvae_cli.training.axes import rotate
 
     inference = Inference(run, "cpu", "fp32")
-    result = _aligned(run.sample, folder)
+    result = aligned_codes(run.sample, folder)
     size = inference.model.latent.rotatable  # a pose or a class stays
     rotate(inference.model, inference.runtime.tensor(result.rotation[:size, :size].astype(np.float32)))
     arrays = run.arrays | {"model": as_arrays(inference.model.state_dict()), "holdout": {}}

@@ -34,7 +34,7 @@ def encode(
     path, rows = job.output(output, SUFFIXES), _rows(job)
     latents = _encoded(job, rows, slice(0, len(rows)))
     if path:
-        write_latents(path, len(rows), iter([latents]), identity(job.run))
+        write_latents(path, len(rows), iter([latents]), identity(job.run), job.run.stability)
     return latents
 
 
@@ -46,7 +46,7 @@ def encode_to_file(
     path, rows = job.inputs.file(output, force, SUFFIXES), _rows(job)
     size = min(BLOCK_ROWS, BLOCK_VALUES // job.run.config.latents)
     blocks = (_encoded(job, rows, slice(start, start + size)) for start in range(0, len(rows), size))
-    write_latents(path, len(rows), blocks, identity(job.run))
+    write_latents(path, len(rows), blocks, identity(job.run), job.run.stability)
     return len(rows)
 
 

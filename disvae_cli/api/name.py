@@ -16,7 +16,7 @@ from disvae_cli.store.run_folder import locked
 LONGEST_NAME = 40
 _NAME = re.compile(r"[^\W\d][\w .-]*(?<! )")
 # In a CSV of codes, a column of one of these words and a number is read by that number, and not by its place.
-_NUMBERED = r"(z|(z_)?mean|mu|latent|code|dim|(z_)?log_?var|kind|period)[_ .]?\d+"
+_NUMBERED = r"(z|(z_)?mean|mu|latent|code|dim|(z_)?log_?var|kind|period|stability)[_ .]?\d+"
 _RESERVED = re.compile(rf"all|id|{_NUMBERED}|(predicted|factor)_.*", re.IGNORECASE)
 
 

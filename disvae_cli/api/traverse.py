@@ -125,7 +125,7 @@ def _choose_latents(
     run: Run, words: Sequence[str], steps: int, evaluation: Evaluation | None
 ) -> tuple[tuple[Swept, ...], tuple[Swept, ...]]:
     """Those to sweep, and the rest."""
-    sample = run.sample
+    sample, kept = run.sample, run.stability
     kl, variance, active = sample.kl(), sample.variance(), sample.active()
     known = {
         str(index): Swept(
@@ -135,6 +135,7 @@ def _choose_latents(
             variance=float(variance[index]),
             active=bool(active[index]),
             factor=evaluation.best_factor(index) if evaluation and active[index] else None,
+            stability=kept.stability[index] if kept else None,
         )
         for index in sample.order().tolist()
     }

@@ -42,6 +42,10 @@ def verdict(run: Run, evaluation: Evaluation | None) -> list[str]:
         scores = evaluation.scores if evaluation.settings["held_out"] else {}  # no advice rests on training items
     if run.recipe != run.config.recipe:
         lines.append("The non-linear model did not beat PCA on rows that neither had seen, so this run is PCA.")
+    if kept := run.stability:
+        lines += kept.sentences([latent.name for latent in run.latents])
+    else:
+        lines.append("Before you name a latent, check that it returns in other runs, with `disvae stability`.")
     if (best := _step_before_overfitting(run)) is not None:
         return [
             *lines,

@@ -24,6 +24,7 @@ COMMANDS = (
     "decode",
     "traverse",
     "evaluate",
+    "stability",
     "neighbours",
     "outliers",
     "name",

@@ -60,23 +60,26 @@ def command(
 
 
 def _show(result: "SweepResult") -> None:
-    from disvae_cli.cli.terminal import display
+    from disvae_cli.cli.terminal import display, run_summary
+    from disvae_cli.runs.run import open_run
 
     _show_settings(result)
     if result.ranking:
         _show_ranking(result)
     for reason in dict.fromkeys(result.skipped.values()):
         names = [name for name, why in result.skipped.items() if why == reason]
-        where = " for some runs" * any(name in result.score_names for name in names)
+        where = " for some runs" if any(name in result.score_names for name in names) else ""
         display.say(f"Skipped {', '.join(names)}{where}: {reason}", "dim")
     for run in result.failed:
         display.result(f"Failed: {result.path(run)}: {run.error}", "red")
     for run in result.choices.values():
         display.result(f"Chosen without labels: {result.path(run)}", "bold")
+        run_summary.tell_stability(open_run(result.path(run)))
     display.say(f"Every score is in {result.folder}: sweep.h5, runs.csv and summary.csv, beside the plots. Next:")
     display.say("  " + display.command_line("report", result.folder))
     if result.chosen:
         display.say("  " + display.command_line("traverse", result.path(result.chosen)))
+        display.say("  " + display.command_line("stability", result.path(result.chosen)))
 
 
 def _show_settings(result: "SweepResult") -> None:
@@ -90,7 +93,7 @@ def _show_settings(result: "SweepResult") -> None:
         ]
         for name in result.headline
     }
-    counts = [f"{s.finished}" + f"/{len(s.runs)}" * (s.finished < len(s.runs)) for s in result.settings]
+    counts = [f"{s.finished}/{len(s.runs)}" if s.finished < len(s.runs) else str(s.finished) for s in result.settings]
     room = display.out.width - min(max(map(len, labels)), display.out.width // 3) - 10
     pages: list[list[str]] = [[]]
     used = 0

@@ -54,7 +54,7 @@ def command(
         return
     run_summary.show_briefly(run, verdict(run, quick_evaluation(run)))
     display.say("Next:", "bold")
-    for words in (["traverse"], ["evaluate"], ["report"], ["encode", "-o", "latents.h5"]):
+    for words in (["traverse"], ["evaluate"], ["stability"], ["report"], ["encode", "-o", "latents.h5"]):
         display.say("  " + display.command_line(words[0], run.folder, *words[1:]))
 
 

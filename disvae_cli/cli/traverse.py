@@ -66,10 +66,17 @@ def _span(traversal: "Traversal", row: int) -> str:
 def _latents(traversal: "Traversal") -> "Table":
     from disvae_cli.cli.terminal import display
 
-    matched = any(latent.factor for latent in traversal.latents)
-    table = display.table("Latent", "Use", ">Swept", *["Best factor"] * matched)
-    for row, latent in enumerate(traversal.latents):
-        cells = [latent.name, latent.weight, _span(traversal, row), *[display.plain(latent.factor or "")] * matched]
+    latents = traversal.latents
+    columns = {
+        "Latent": [latent.name for latent in latents],
+        "Use": [latent.weight for latent in latents],
+        ">Swept": [_span(traversal, row) for row in range(len(latents))],
+        ">Stability": ["" if latent.stability is None else f"{latent.stability:.2f}" for latent in latents],
+        "Best factor": [display.plain(latent.factor or "") for latent in latents],
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    table = display.table(*columns)
+    for latent, *cells in zip(latents, *columns.values(), strict=True):
         table.add_row(*cells, style=None if latent.active else "dim")
     return table
 
@@ -87,9 +94,9 @@ def _columns(traversal: "TableTraversal") -> "Table":
             )
             for column in moved
         ] or [("no column", "", "", "", "")]
-        about = [f"{latent.name}, {latent.weight}", _span(traversal, row), display.plain(latent.factor or "")]
+        about = [f"{latent.name}, {latent.weight}", _span(traversal, row), *map(display.plain, latent.remarks)]
         if row:
             table.add_row()
-        for line in range(max(len(cells), len(list(filter(None, about))))):
+        for line in range(max(len(cells), len(about))):
             table.add_row(about[line] if line < len(about) else "", *(cells[line] if line < len(cells) else ()))
     return table

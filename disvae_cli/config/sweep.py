@@ -13,7 +13,15 @@ from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.option import Option, declared, flag, option, parse_all
 from disvae_cli.config.scores import METRICS, choose_scores, evaluate_options
 from disvae_cli.config.studies import is_rule
-from disvae_cli.config.training import INCIDENTAL, PATH_OPTIONS, Config, entry_options, train_options, users_of
+from disvae_cli.config.training import (
+    DEVICE_OPTIONS,
+    INCIDENTAL,
+    PATH_OPTIONS,
+    Config,
+    entry_options,
+    train_options,
+    users_of,
+)
 
 DEFAULT_SEEDS, MOST_RUNS = 3, 10_000
 
@@ -42,6 +50,13 @@ RESULT_OPTIONS = {
     "score_data": Option(str, None, "Score on this data, and not on the training data.", metavar="NAME|PATH"),
     "score_factors": Option(str, None, "A table of labels for --score-data.", metavar="FILE"),
     "summary": Option(str, "median", "What the tables give of the seeds.", choices=("median", "mean")),
+}
+STABILITY_OPTIONS = {
+    "seeds": Option(int, 4, "How many more runs to train.", low=1, high=100),
+    "jobs": MACHINE_OPTIONS["jobs"],
+    "device": DEVICE_OPTIONS["device"],
+    "data": Option(str, None, "Where the run's data is, if it has moved.", metavar="PATH", panel="Data"),
+    "factors": Option(str, None, "Where its table of labels is, if that has moved.", metavar="FILE", panel="Data"),
 }
 
 

@@ -89,6 +89,10 @@ class Config(DataOptions):
         high=0.9,
         **_TRAINING,
     )
+    subsample: float | None = option(
+        float, None, "Train on only this share of the training items, drawn at random.", low=0, high=1, **_STUDIES
+    )
+    subsample_seed: int = option(int, 0, "Fixes the items that --subsample draws.", low=0, high=2**32 - 1, **_STUDIES)
     correlate: str | None = option(
         str, None, "Train where two factors go together, as in scale~posX=0.8.", metavar="RULE", **_STUDIES
     )

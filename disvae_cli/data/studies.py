@@ -1,4 +1,4 @@
-"""Which items a run trains on: not those held out, nor a withheld region, and thinned to correlate two factors."""
+"""Which items a run trains on: not those held out, nor a withheld region, and perhaps only some of the rest."""
 
 import operator
 from typing import cast
@@ -9,11 +9,11 @@ from disvae_cli.config.errors import DisvaeError, notes, suggestion
 from disvae_cli.config.studies import Comparison, is_rule, parse_correlation, parse_region
 from disvae_cli.config.training import Config
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.rows import hold_out
+from disvae_cli.data.rows import hold_out, random_rows
 from disvae_cli.records.factors import Factors
 
 SIGNS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-FEWEST_ITEMS, TOLERANCE, HALVINGS = 10, 0.05, 14
+FEWEST_ITEMS, FEWEST_SUBSAMPLED, TOLERANCE, HALVINGS = 10, 2, 0.05, 14
 
 
 def held_out_rows(config: Config, dataset: Dataset) -> np.ndarray:
@@ -35,7 +35,12 @@ def training_rows(config: Config, dataset: Dataset) -> np.ndarray:
         rows = rows[~in_region(dataset, str(config.withhold), "--withhold")[rows]]
         if len(rows) < FEWEST_ITEMS:
             raise DisvaeError(f"--withhold '{config.withhold}' leaves only {len(rows)} items to train on.")
-    return _correlated(dataset, rows, str(config.correlate)) if is_rule(config.correlate) else rows
+    if is_rule(config.correlate):
+        rows = _correlated(dataset, rows, str(config.correlate))
+    if config.subsample is not None:  # without replacement, so that no row has a copy among the validation rows
+        count = max(FEWEST_SUBSAMPLED, round(config.subsample * len(rows)))
+        rows = rows[random_rows(len(rows), count, config.subsample_seed)]
+    return rows
 
 
 def label_column(dataset: Dataset, name: str, option: str) -> int:

@@ -32,7 +32,7 @@ def table_traversal(traversal: TableTraversal) -> Figure:
         left, bottom = 0.7 + row % across * _PANEL_WIDTH, height - (row // across + 1) * _PANEL_HEIGHT
         axes = figure.add_axes((left / width, bottom / height, _PLOT_WIDTH / width, _PLOT_HEIGHT / height))
         values = traversal.values[row]
-        title = ", ".join(filter(None, [latent.name, latent.weight, shortened(latent.factor or "")]))
+        title = ", ".join([latent.name, latent.weight, *map(shortened, latent.remarks)])
         axes.set_title(title, loc="left", y=1, size=10)
         axes.tick_params(labelsize=9)
         axes.spines[["top", "right"]].set_visible(False)

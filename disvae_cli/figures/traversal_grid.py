@@ -34,7 +34,7 @@ class _Sheet:
         self.gap, self.em = max(2, em // 5), em
         lines = [
             [(latent.name, _font(em * 6 // 5, bold=True))]
-            + [(shortened(text), _font(em)) for text in (latent.weight, latent.factor) if text]
+            + [(shortened(text), _font(em)) for text in (latent.weight, *latent.remarks)]
             for latent in traversal.latents
         ]
         leading = em * 4 // 3

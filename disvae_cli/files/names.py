@@ -5,6 +5,7 @@ from collections.abc import Container
 
 CHECKPOINT, CONFIG, LOCK = "checkpoint.h5", "config.yaml", ".lock"
 SWEEP_FILE, SWEEP_CONFIG = "sweep.h5", "sweep.yaml"
+STABILITY_FOLDER, STABILITY_FILE = "stability", "stability.json"
 # What makes up a run, and a sweep, as patterns. No other job's output may replace these.
 RUN_PARTS = (CHECKPOINT, CONFIG, "sweep_scores.h5")
 SWEEP_TABLES = ("runs.csv", "summary.csv", "summary.md", "summary.tex")

@@ -21,6 +21,7 @@ class Swept(Latent):
     variance: float
     active: bool
     factor: str | None  # that it matches, once the run has been evaluated
+    stability: float | None = None
 
     @property
     def weight(self) -> str:
@@ -29,6 +30,12 @@ class Swept(Latent):
         size = f"variance {self.variance:.2f}" if self.kl is None else f"KL {self.kl:z.2f}"
         size += f", {self.kind}" if self.kind != self.family else ""
         return size if self.active else f"{size}, inactive"
+
+    @property
+    def remarks(self) -> list[str]:
+        """What later commands found out about it."""
+        stability = None if self.stability is None else f"stability {self.stability:.2f}"
+        return [text for text in (stability, self.factor) if text]
 
 
 @dataclass(frozen=True, repr=False)

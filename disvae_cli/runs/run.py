@@ -17,8 +17,10 @@ from disvae_cli.config.recipes.recipe import TABLE_LIKELIHOODS
 from disvae_cli.files.names import CHECKPOINT, as_text
 from disvae_cli.records.checkpoint import TRACKED, Arrays, Checkpoint, weights_id
 from disvae_cli.records.codes import COLLAPSE_ADVICE, NO_STRUCTURE, Encoded
+from disvae_cli.records.stability import Stability
 from disvae_cli.store.checkpoint import is_checkpoint, read_checkpoint
 from disvae_cli.store.run_folder import newest_run
+from disvae_cli.store.stability import read_stability
 
 if TYPE_CHECKING:
     from disvae_cli.core.model import Model
@@ -133,9 +135,15 @@ class Run(Checkpoint):
     def sample_rows(self) -> np.ndarray:
         return self.arrays["sample"]["rows"]
 
+    @property
+    def stability(self) -> Stability | None:
+        """What `disvae stability` or a sweep found, if that was of these weights."""
+        kept = read_stability(self.path)
+        return kept if kept and kept.weights_id == self.weights_id else None
+
     def summary(self) -> dict[str, Any]:
         """What `disvae info --json` prints."""
-        kl, facts = self.sample.kl(), self.facts
+        kl, facts, kept = self.sample.kl(), self.facts, self.stability
         return {
             "run": str(self.folder or self.path),
             "method": self.config.method,
@@ -161,6 +169,7 @@ class Run(Checkpoint):
             "not_learnt": self.unlearnt,
             "latents": [{"name": one.name, "kind": one.kind, "period": one.period} for one in self.latents],
             "kl_per_latent": None if kl is None else kl.tolist(),
+            "stability": kept.stability if kept else None,
             "versions": facts.versions,
             "config": self.config.to_dict(),
         }

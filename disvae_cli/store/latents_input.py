@@ -214,6 +214,7 @@ def _from_sheet(sheet: Sheet, options: DataOptions) -> Latents:
     kinds = {at: sheet.text(f"kind{at}")[0] for at in range(len(codes)) if f"kind{at}" in rest}
     kinds = {at: kind for at, kind in kinds.items() if kind in PERIODS}
     about = [f"{part}{at}" for at in kinds for part in ("kind", "period")] + [f"predicted_{name}" for name in codes]
+    about += [f"stability{at}" for at in range(len(codes))]
     labels = labels or [name for name in rest if name not in {*codes, *logvars, *about}]
     logvar = _matrix(sheet, logvars) if logvars else None
     encoded = checked_codes(

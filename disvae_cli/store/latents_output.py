@@ -16,23 +16,28 @@ from disvae_cli.files.hdf5 import open_hdf5, write_rows
 from disvae_cli.records.codes import Latents
 from disvae_cli.records.factors import Factor
 from disvae_cli.records.latents import LabelScale
+from disvae_cli.records.stability import Stability
 from disvae_cli.store.latents_input import LABEL_SEEN
 from disvae_cli.store.tables import Column, number_columns, text_cells, write_csv
 
 FORMAT, VERSION = "disvae-latents", 1
 _RESERVED = re.compile(
-    r"id|label_seen|(z|logvar|kind|period)[_ .]?\d+", re.I
+    r"id|label_seen|(z|logvar|kind|period|stability)[_ .]?\d+", re.I
 )  # a factor of such a name would be read back as a code
 
 
-def write_latents(path: Path, count: int, blocks: Iterator[Latents], identity: Mapping[str, Any]) -> None:
+def write_latents(
+    path: Path, count: int, blocks: Iterator[Latents], identity: Mapping[str, Any], stability: Stability | None = None
+) -> None:
     """`identity` says which model made the codes."""
     first = next(blocks)
     blocks = chain([first], blocks)
+    figures = stability.stability if stability else []
     if path.suffix.lower() == ".csv":
-        write_csv(path, _header(first), map(_columns, blocks))
+        about = _descriptions(first, figures)
+        write_csv(path, [*_header(first), *about], (_columns(block, about) for block in blocks))
         return
-    attributes = {
+    attributes: dict[str, dict[str, Any]] = {
         "/": {"format": FORMAT, "format_version": VERSION, **identity},
         "mean": {
             "kind": first.encoded.kind,
@@ -47,6 +52,8 @@ def write_latents(path: Path, count: int, blocks: Iterator[Latents], identity: M
         },
         "factors": first.factors.attributes() if first.factors else {},
     }
+    if figures:
+        attributes["mean"]["stability"] = np.array(figures, float)  # None becomes NaN
     write_rows(path, count, map(_datasets, blocks), attributes)
 
 
@@ -89,22 +96,23 @@ def _header(block: Latents) -> list[str]:
         *labels,
         *(f"predicted_{one.name}" for one in block.encoded.latents if one.scale),
         *([] if block.label_seen is None else [LABEL_SEEN]),
-        *_descriptions(block),
     ]
 
 
-def _descriptions(block: Latents) -> dict[str, str]:
-    """CSV has no attributes, so a latent that is not plain gets last columns that say the same in every row."""
-    cells = {}
-    for index, latent in enumerate(block.encoded.latents):
-        if latent.kind != "gaussian":
+def _descriptions(block: Latents, stability: list[float | None]) -> dict[str, str]:
+    """CSV has no attributes, so what there is to say of a latent goes in last columns, the same in every row."""
+    cells, latents = {}, block.encoded.latents
+    # A reader tells named latents from labels by counting the columns of log-variances, or else those of kinds.
+    has_names = any(latent.name != f"z{index}" for index, latent in enumerate(latents))
+    for index, latent in enumerate(latents):
+        if latent.kind != "gaussian" or (has_names and block.encoded.logvar is None):
             cells[f"kind{index}"] = latent.kind
         if latent.period:
             cells[f"period{index}"] = f"{latent.period:.9g}"
-    return cells
+    return cells | {f"stability{index}": f"{one:.3f}" for index, one in enumerate(stability) if one is not None}
 
 
-def _columns(block: Latents) -> list[Column]:
+def _columns(block: Latents, descriptions: dict[str, str]) -> list[Column]:
     columns = [text_cells(block.ids), *number_columns(block.encoded.mean)]
     if block.encoded.logvar is not None:
         columns += number_columns(block.encoded.logvar)
@@ -116,7 +124,7 @@ def _columns(block: Latents) -> list[Column]:
         )
     if block.label_seen is not None:
         columns.append(map(str, block.label_seen.astype(int).tolist()))
-    return columns + [[cell] * len(block.ids) for cell in _descriptions(block).values()]
+    return columns + [[cell] * len(block.ids) for cell in descriptions.values()]
 
 
 def _labels(factor: Factor, values: np.ndarray) -> Column:

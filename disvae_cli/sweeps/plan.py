@@ -21,7 +21,7 @@ from disvae_cli.records.sweep import SweepRun
 from disvae_cli.runs.features import load_items
 from disvae_cli.runs.run import open_run
 from disvae_cli.runs.sessions.resolution import resolved, starting_run, supervision_of, training_data
-from disvae_cli.sweeps.task import COLUMN_ROLES, Scored, Task, kept_scores, missing_scores
+from disvae_cli.sweeps.task import COLUMN_ROLES, Scored, ScoredTask, kept_scores, missing_scores
 from disvae_cli.training.samplers import make_sampler
 
 LONGEST_NAME = 100
@@ -30,7 +30,7 @@ LONGEST_NAME = 100
 @dataclass(frozen=True)
 class Planned:
     run: SweepRun
-    task: Task
+    task: ScoredTask
     done: bool
 
 
@@ -89,14 +89,14 @@ def plan(grid: Grid, settings: list[Checked], folder: Path) -> list[Planned]:
             found = saved.pop(setting.identity(config), None)
             name = found.name if found else next(name for name in _names(point, seed) if name.lower() not in taken)
             taken.add(name.lower())
-            task = Task(
+            task = ScoredTask(
                 (folder / name).absolute(),
                 config,
+                plugins,
                 grid.metrics,
                 grid.exclude_factors,
                 setting.scored,
                 grid.metric_options,
-                plugins,
             )
             done = bool(found and found.finished and not missing_scores(task, kept_scores(task, found.weights_id)))
             options = point.options | {key: config.to_dict()[key] for key in differing if key in config.to_dict()}

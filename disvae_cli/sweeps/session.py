@@ -6,12 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from disvae_cli.config.errors import DisvaeError, Progress, notes
 from disvae_cli.config.sweep import Grid
 from disvae_cli.data.load import load_dataset
-from disvae_cli.files.atomic import replacing
 from disvae_cli.files.names import CHECKPOINT, CONFIG, LOCK, SWEEP_CONFIG, SWEEP_FILE
 from disvae_cli.records.sweep import SweepResult
 from disvae_cli.runs.outputs import Inputs
@@ -24,11 +21,11 @@ from disvae_cli.sweeps import slurm
 from disvae_cli.sweeps.exports import EXPORTS, FIGURES, write_exports
 from disvae_cli.sweeps.plan import Checked, Planned, check_settings, plan
 from disvae_cli.sweeps.results import collect
-from disvae_cli.sweeps.task import Task
-from disvae_cli.sweeps.workers import run_here
+from disvae_cli.sweeps.stability import keep_for_choices
+from disvae_cli.sweeps.task import Task, keep_array
+from disvae_cli.sweeps.workers import Tally, run_here
 
 SWEEPS = Path("sweeps")
-PARTS = 100  # of a run, in the progress count
 
 
 def run_sweep(given: dict[str, Any], out: Path | None, progress: Progress, reading: Progress) -> SweepResult:
@@ -52,7 +49,7 @@ def run_sweep(given: dict[str, Any], out: Path | None, progress: Progress, readi
         fingerprint = load_dataset(
             first, array=array
         ).fingerprint  # first, so that a bad array is refused before it is written
-        grid = replace(grid, lists=grid.lists | {"data": [str(_keep_array(folder, array, fingerprint))]})
+        grid = replace(grid, lists=grid.lists | {"data": [str(keep_array(folder, array, fingerprint))]})
     settings = check_settings(grid, reading)
 
     with run_folder.locked(folder):
@@ -66,44 +63,25 @@ def run_sweep(given: dict[str, Any], out: Path | None, progress: Progress, readi
                 )
             )
         run_folder.write_config(folder, _anchored(grid, settings), SWEEP_CONFIG)
-        tally = _Tally(entries, progress)
+        tally = Tally({entry.task.folder: entry.done for entry in entries}, progress)
         try:
             _run(grid, folder, entries, tally)
         except KeyboardInterrupt:
             _write(collect(folder, grid, entries, tally.errors))
             raise SweepInterrupted(folder) from None
         result = _write(collect(folder, grid, entries, tally.errors))
+        keep_for_choices(result)
     for note in result.notes:
         notes.warning("%s", note)
     return result
 
 
-class _Tally:
-    def __init__(self, entries: list[Planned], progress: Progress) -> None:
-        self.shares = {entry.task.folder: PARTS * entry.done for entry in entries}
-        self.errors: dict[Path, str] = {}
-        self.progress = progress
-
-    def advance(self, task: Task, share: float) -> None:
-        self._show(task, min(PARTS - 1, int(PARTS * share)))
-
-    def finish(self, task: Task, error: str | None) -> None:
-        if error is not None:
-            self.errors[task.folder] = error
-            notes.warning("%s failed. %s", task.folder.name, error)
-        self._show(task, PARTS)
-
-    def _show(self, task: Task, parts: int) -> None:
-        self.shares[task.folder] = parts
-        if self.progress:
-            self.progress(sum(self.shares.values()), PARTS * len(self.shares))
-
-
-def _run(grid: Grid, folder: Path, entries: list[Planned], tally: _Tally) -> None:
+def _run(grid: Grid, folder: Path, entries: list[Planned], tally: Tally) -> None:
     # Seed by seed, so that a sweep that is stopped early can already compare its settings.
-    tasks = sorted((entry.task for entry in entries if not entry.done), key=lambda task: task.config.seed)
+    tasks: list[Task] = [entry.task for entry in entries if not entry.done]
+    tasks.sort(key=lambda task: task.config.seed)
     done = len(entries) - len(tasks)
-    notes.info(f"Sweeping {len(entries)} run(s) into {folder}" + f": {done} already finished" * bool(done))
+    notes.info(f"Sweeping {len(entries)} run(s) into {folder}" + (f": {done} already finished" if done else ""))
     if not tasks:
         return
     if grid.cluster:
@@ -135,23 +113,6 @@ def _check_folder(folder: Path, inputs: Inputs) -> None:
                 raise DisvaeError(f"{folder} is not a sweep, and its {name} would be replaced. Choose another --out.")
     if (folder / CONFIG).exists() and (folder / CHECKPOINT).exists():
         raise DisvaeError(f"{folder} holds a single run. Choose another --out for the sweep.")
-
-
-def _keep_array(folder: Path, array: Any, fingerprint: str) -> Path:
-    """Workers and cluster nodes need the data as a file."""
-    if hasattr(array, "obs_names"):
-        raise DisvaeError("A sweep's workers need a file. Save the AnnData as h5ad, and give its path.")
-    suffix = ".csv" if hasattr(array, "to_csv") else ".npz" if hasattr(array, "tocsr") else ".npy"
-    with replacing(path := folder / f"array-{fingerprint[:8]}{suffix}") as scratch:
-        if suffix == ".csv":
-            array.to_csv(scratch, index=bool(array.index.name) or array.index.dtype.kind not in "iu")
-        elif suffix == ".npz":
-            from scipy.sparse import save_npz
-
-            save_npz(scratch, array)
-        else:
-            np.save(scratch, array, allow_pickle=False)
-    return path
 
 
 def _anchored(grid: Grid, settings: list[Checked]) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.train import train
 from disvae_cli.config.errors import DisvaeError
@@ -12,6 +14,7 @@ from disvae_cli.config.plugins import failure_text, unpack
 from disvae_cli.config.scores import VITAL, WITHHELD, choose_scores
 from disvae_cli.config.studies import is_rule
 from disvae_cli.config.training import Config
+from disvae_cli.files.atomic import replacing
 from disvae_cli.files.names import CHECKPOINT
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.runs.run import Run, open_run
@@ -37,11 +40,15 @@ class Scored:
 class Task:
     folder: Path  # absolute
     config: Config  # resolved
+    plugins: tuple[list[Path], bytes]
+
+
+@dataclass(frozen=True)
+class ScoredTask(Task):
     metrics: tuple[str, ...]  # the words of --metrics
     exclude_factors: tuple[str, ...]
     scored: Scored
     metric_options: dict[str, Any]
-    plugins: tuple[list[Path], bytes]
 
     @property
     def scores(self) -> tuple[str, ...]:
@@ -49,12 +56,30 @@ class Task:
         return choose_scores([*(self.metrics or ["default"]), *(["withheld"] if has_region else [])])
 
 
+def keep_array(folder: Path, array: Any, fingerprint: str) -> Path:
+    """Workers and cluster nodes need the data as a file."""
+    if hasattr(array, "obs_names"):
+        raise DisvaeError("The workers need a file. Save the AnnData as h5ad, and give its path.")
+    suffix = ".csv" if hasattr(array, "to_csv") else ".npz" if hasattr(array, "tocsr") else ".npy"
+    with replacing(path := folder / f"array-{fingerprint[:8]}{suffix}") as scratch:
+        if suffix == ".csv":
+            array.to_csv(scratch, index=bool(array.index.name) or array.index.dtype.kind not in "iu")
+        elif suffix == ".npz":
+            from scipy.sparse import save_npz
+
+            save_npz(scratch, array)
+        else:
+            np.save(scratch, array, allow_pickle=False)
+    return path
+
+
 def perform(task: Task, progress: Callable[[float], None]) -> str | None:
     """Finish the run, and return None, or the reason why it failed. An interrupt passes through."""
     try:
         unpack(*task.plugins)
         run = _trained(task, progress)
-        _score(task, run, progress)
+        if isinstance(task, ScoredTask):
+            _score(task, run, progress)
     except DisvaeError as error:
         return str(error)
     except Exception as error:
@@ -62,7 +87,7 @@ def perform(task: Task, progress: Callable[[float], None]) -> str | None:
     return None
 
 
-def kept_scores(task: Task, weights_id: str) -> Evaluation | None:
+def kept_scores(task: ScoredTask, weights_id: str) -> Evaluation | None:
     """What the sweep has scored so far, if that was of these weights and these labels."""
     try:
         kept = read_scores(task.folder / SWEEP_SCORES)
@@ -73,14 +98,14 @@ def kept_scores(task: Task, weights_id: str) -> Evaluation | None:
     return kept if basis == wanted else None
 
 
-def missing_scores(task: Task, kept: Evaluation | None) -> list[str]:
+def missing_scores(task: ScoredTask, kept: Evaluation | None) -> list[str]:
     settled = set() if kept is None else {*kept.scores, *kept.skipped}
     if kept is not None and "d_lsbd" in _words(task) and "d_lsbd" not in kept.scores:
         settled.discard("d_lsbd")  # asking for it by name makes it possible where it was skipped
     return [name for name in dict.fromkeys((*task.scores, *VITAL)) if name not in settled]
 
 
-def _words(task: Task) -> list[str]:
+def _words(task: ScoredTask) -> list[str]:
     return [word.lower() for word in task.metrics]
 
 
@@ -96,7 +121,7 @@ def _trained(task: Task, progress: Callable[[float], None]) -> Run:
     return train(progress=lambda status: progress(TRAINING_SHARE * status.step / status.steps), **options)
 
 
-def _score(task: Task, run: Run, progress: Callable[[float], None]) -> None:
+def _score(task: ScoredTask, run: Run, progress: Callable[[float], None]) -> None:
     kept, config = kept_scores(task, run.weights_id), task.config
     if not (missing := missing_scores(task, kept)):
         return

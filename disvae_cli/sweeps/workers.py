@@ -15,16 +15,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from disvae_cli.config.errors import DisvaeError, JobError, notes
+from disvae_cli.config.errors import DisvaeError, JobError, Progress, notes
 from disvae_cli.config.process import tune_process, usable_cores
 from disvae_cli.sweeps.task import Task, perform
 
 Report = Callable[[float], None]
 Advance = Callable[[Task, float], None]
 Finish = Callable[[Task, str | None], None]
+PARTS = 100  # of a run, in the progress count
 _CLOSED = (EOFError, OSError)
 
 
@@ -38,6 +40,29 @@ class Hardware:
         """How many runs at once, and the threads of each."""
         jobs = min(runs, jobs or (self.cores if self.device == "cpu" else self.gpus))
         return jobs, max(1, self.cores // jobs)
+
+
+class Tally:
+    """The progress of some runs, and their errors."""
+
+    def __init__(self, done: dict[Path, bool], progress: Progress) -> None:
+        self.shares = {folder: PARTS if is_done else 0 for folder, is_done in done.items()}
+        self.errors: dict[Path, str] = {}
+        self.progress = progress
+
+    def advance(self, task: Task, share: float) -> None:
+        self._show(task, min(PARTS - 1, int(PARTS * share)))
+
+    def finish(self, task: Task, error: str | None) -> None:
+        if error is not None:
+            self.errors[task.folder] = error
+            notes.warning("%s failed. %s", task.folder.name, error)
+        self._show(task, PARTS)
+
+    def _show(self, task: Task, parts: int) -> None:
+        self.shares[task.folder] = parts
+        if self.progress:
+            self.progress(sum(self.shares.values()), PARTS * len(self.shares))
 
 
 def run_here(tasks: list[Task], runs: int, jobs: int | None, advance: Advance, finish: Finish) -> None:

@@ -1,5 +1,6 @@
 """The tables that describe a run, after `train` and for `info`."""
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from disvae_cli.config.methods import METHODS
 if TYPE_CHECKING:
     from disvae_cli.runs.run import Run
 
-BAR_WIDTH, MOST_BRIEF_LATENTS = 30, 10
+BAR_WIDTH, STABILITY_WIDTH, MOST_BRIEF_LATENTS = 30, 12, 10
 _ROLES = {"angle": "  a ring's angle: its ends meet", "radius": "  a ring's radius"}
 
 
@@ -64,6 +65,29 @@ def show(run: "Run") -> None:
         *([_terms(facts.terms, summary["holdout"])] if facts.terms else []),
         _latents(run, run.sample.order().tolist()),
     )
+    tell_stability(run)
+
+
+def show_stability(run: "Run") -> None:
+    display.result(f"{run.folder or run.path}: {run.title}", "bold")
+    order, active = run.sample.order(), run.sample.active()
+    display.out.print(_latents(run, order[active[order]].tolist()))
+    tell_stability(run)
+
+
+def tell_stability(run: "Run") -> None:
+    kept = run.stability
+    if kept is None:
+        return
+    for sentence in kept.sentences([latent.name for latent in run.latents]):
+        display.result(sentence)
+    if other := kept.more_typical:
+        display.result(
+            f"Another run is more typical. It agrees with the rest by {kept.others[other]:.2f}, and this one by "
+            f"{kept.typicality:.2f}: {os.path.normpath(run.path.parent / other)}"
+        )
+    else:
+        display.result(f"No other run is clearly more typical. This one agrees with them by {kept.typicality:.2f}.")
 
 
 def _terms(terms: dict[str, float], holdout: dict[str, float] | None) -> Table:
@@ -73,7 +97,9 @@ def _terms(terms: dict[str, float], holdout: dict[str, float] | None) -> Table:
             weight = terms.get(f"{name}_weight")
             values = [f"{source[name]:,.2f}" for source in (terms, holdout) if source]
             label = display.plain(name.replace("_", " ").replace("kl", "KL"))
-            table.add_row(label, "" if weight is None else f"{weight:g}", *values, style="bold" * (name == "loss"))
+            table.add_row(
+                label, "" if weight is None else f"{weight:g}", *values, style="bold" if name == "loss" else None
+            )
     return table
 
 
@@ -81,18 +107,17 @@ def _latents(run: "Run", shown: list[int]) -> Table:
     sample = run.sample
     kl, active = sample.kl(), sample.active()
     sizes = sample.variance() if kl is None else kl
-    table = display.table("Latent", ">variance" if kl is None else ">KL", "")
+    kept = run.stability
+    width = BAR_WIDTH - STABILITY_WIDTH if kept else BAR_WIDTH
+    table = display.table("Latent", *([">Stability"] if kept else []), ">variance" if kl is None else ">KL", "")
     block = "#" if display.out.options.ascii_only else "\N{FULL BLOCK}"
-    for latent in shown:
-        bar = (
-            block * max(1, round(BAR_WIDTH * sizes[latent] / max(sizes.max(), 1e-9))) if active[latent] else "inactive"
-        )
-        bar += _ROLES.get(sample.latents[latent].kind, "")
-        bar = "pose" if sample.latents[latent].is_pose else bar
-        table.add_row(
-            display.plain(sample.latents[latent].name),
-            f"{sizes[latent]:.2f}",
-            bar,
-            style=None if active[latent] else "dim",
-        )
+    for index in shown:
+        latent = sample.latents[index]
+        length = max(1, round(width * sizes[index] / max(sizes.max(), 1e-9)))
+        bar = (block * length if active[index] else "inactive") + _ROLES.get(latent.kind, "")
+        cells = [display.plain(latent.name), f"{sizes[index]:.2f}", "pose" if latent.is_pose else bar]
+        if kept:
+            figure = kept.stability[index]
+            cells.insert(1, "" if figure is None else f"{figure:.2f}")
+        table.add_row(*cells, style=None if active[index] else "dim")
     return table
