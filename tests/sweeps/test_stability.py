@@ -14,7 +14,7 @@ from disvae_cli import DisvaeError, align, encode, name, open_run, stability, sw
 from disvae_cli.store.latents_input import read_latents
 from disvae_cli.store.latents_output import write_latents
 from disvae_cli.sweeps.task import perform
-from tests.support import finish, flat_table, start, wait_for
+from tests.support import blobs, finish, flat_table, start, wait_for
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def others_of(run):
 
 def test_pca_of_gaussian_factors_recurs_only_as_a_group(disvae, performed):
     rng = np.random.default_rng(0)
-    factors = np.c_[rng.uniform(-1.73, 1.73, 1000), rng.normal(size=(1000, 3))]
+    factors = np.c_[rng.exponential(size=1000) - 1, rng.normal(size=(1000, 3))]
     items = np.repeat(factors, 4, axis=1) + rng.normal(0, 0.1, (1000, 16))
     np.save("items.npy", items)
     run = train(data="items.npy", recipe="linear", out="run")
@@ -58,7 +58,8 @@ def test_pca_of_gaussian_factors_recurs_only_as_a_group(disvae, performed):
 
 def test_the_other_runs_differ_only_in_seed_and_items(performed):
     items = flat_table(450)
-    run = train(data=items, beta=0.5, latents=3, seed=7, out="run")  # the recipe chooses the steps from the items
+    run = train(data=items, beta=0.5, latents=3, steps=30, seed=7, out="run")
+    run = replace(run, config=replace(run.config, automatic=run.config.automatic | {"steps"}))  # as if by the recipe
     for wrong, message in [({}, "Give it as `data`"), ({"data": items + 1}, "not the data")]:
         with pytest.raises(DisvaeError, match=message):
             stability(run, **wrong)
@@ -102,15 +103,16 @@ def test_the_figures_appear_everywhere_until_the_weights_change(disvae, performe
 
 def test_a_guided_run_with_a_covariate(performed):
     items = flat_table(200)
-    np.savetxt("t.csv", np.c_[items[:, 1:], items[:, 0], np.arange(200) % 2], "%g", ",", comments="",
-               header="a,b,c,d,e,f,g,h,i,dose,site")  # fmt: skip
+    np.savetxt("t.csv", np.c_[items, np.arange(200) % 2], "%g", ",", header="dose,a,b,c,d,e,f,g,h,i,site", comments="")
     run = train(data="t.csv", factor_columns="dose,site", guide="dose", covariates="site", steps=40, out="run")
     assert stability(run, seeds=1).stability[0] > 0.9
     assert others_of(run)[0].config.supervision == run.config.supervision
 
 
-def test_a_lone_checkpoint_of_pictures(disvae, performed, photos):
-    shutil.copy(photos / "run/checkpoint.h5", "model.h5")
+def test_a_lone_checkpoint_of_pictures(disvae, performed):
+    np.save("blobs.npy", blobs(side=8)[0])
+    run = train(data="blobs.npy", image_size=8, arch="mlp", optimiser="adam", latents=3, steps=30, out="run")
+    shutil.copy(run.path, "model.h5")
     figures = disvae("stability", "model.h5", "--seeds", 1, "--json").json["stability"]
     assert [figure is not None for figure in figures] == open_run("model.h5").sample.active().tolist()
     assert "Stability" in disvae("traverse", "model.h5").out
@@ -118,7 +120,7 @@ def test_a_lone_checkpoint_of_pictures(disvae, performed, photos):
 
 def test_a_sweep_gives_them_to_its_choice_unless_that_is_pca(performed):
     np.save("items.npy", flat_table(200))
-    result = sweep(data="items.npy", beta=0.5, latents=3, steps=40, metrics="kl", out="networks")
+    result = sweep(data="items.npy", beta=0.5, latents=3, steps=20, metrics="kl", out="networks")
     kept = open_run(result.path(result.chosen)).stability
     assert len(performed) == 3 and len(kept.others) == 2 and "not resampled" in kept.sentences(["a", "b", "c"])[0]
     result = sweep(data="items.npy", recipe="linear", seeds=2, metrics="kl", out="linear")
@@ -127,7 +129,7 @@ def test_a_sweep_gives_them_to_its_choice_unless_that_is_pca(performed):
 
 def test_it_goes_on_after_a_kill(performed):
     np.save("items.npy", flat_table(200))
-    run = train(data="items.npy", beta=0.5, latents=3, steps=150, checkpoint_every=10, out="run")
+    run = train(data="items.npy", beta=0.5, latents=3, steps=50, checkpoint_every=5, out="run")
     expected = stability(shutil.copytree("run", "copy"), seeds=2)
     process = start("stability", "run", "--seeds", 2, "--jobs", 1, env=os.environ | {"OMP_NUM_THREADS": "1"})
     wait_for(lambda: any(Path("run").glob("stability/*/seed-1/checkpoint.h5")), process)
