@@ -1,7 +1,7 @@
 """Whether stability tells true latents from spurious ones, and a good run from a bad one.
 
 A table's factors are its columns f0, f1 and so on. A latent is true if it is the one that agrees best with a factor,
-and by over 0.8 in rank correlation. It is spurious if its rank correlation with every factor is under 0.5.
+and by over 0.95 in rank correlation. It is spurious if its rank correlation with every factor is under 0.5.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from disvae_cli.config.errors import notes
 from disvae_cli.config.process import tune_process
 from disvae_cli.runs.run import Run
 
-TRUE, SPURIOUS = 0.8, 0.5
+TRUE, SPURIOUS = 0.95, 0.5
 
 
 def kinds_of_latent(run: Run) -> dict[str, np.ndarray]:

@@ -46,7 +46,7 @@ def stability(run: str | Path | Run | None = None, *, progress: Progress = None,
         raise DisvaeError(f"{run.name} has not finished. Continue it first, with `disvae train --resume`.")
     if not run.sample.active().any():
         raise DisvaeError(f"{run.name} has no active latent to compare. {run.collapse_advice}")
-    config = replace(run.config, **{"device": "auto"} | given)
+    config = replace(run.config, device=given.pop("device", "auto"), **given)
     config.require_plugins()
     dataset = _training_data(run, config, array)
     if config.init:
@@ -135,7 +135,7 @@ def _encoded(other: Run, dataset: Dataset, rows: np.ndarray, run: Run, device: s
 
 def _compare_and_keep(run: Run, others: dict[Path, Encoded], subsample: float | None) -> Stability:
     """`others` are the codes of the items whose codes the run has stored."""
-    from disvae_cli.metrics.stability import latent_stability, recurring_groups, typicality
+    from disvae_cli.alignment.matching import latent_stability, recurring_groups, typicality
 
     own = _stored_codes(run)[1]
     active = run.sample.active()

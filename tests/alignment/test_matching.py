@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import special_ortho_group
 
-from disvae_cli.metrics.stability import agreement, latent_stability, recurring_groups, typicality
+from disvae_cli.alignment.matching import agreement, latent_stability, recurring_groups, typicality
 from disvae_cli.records.codes import Encoded
 from disvae_cli.records.latents import PERIODS, described
 
