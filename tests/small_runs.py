@@ -57,14 +57,15 @@ def table(tmp_path_factory):
             writer.writerow(
                 [f"@{row}", round(5e6 + 1e6 * x), f"{2 - x:.3f}", f"{x:.3f}", 7, "+big" if x > 0 else "small"]
             )
-    train(data=folder / "table.csv", steps=200, beta=0.2, latents=3, holdout=0.1, out=folder / "run")
+    run = train(data=folder / "table.csv", steps=200, latents=3, holdout=0.1, out=folder / "run")
+    assert run.config.recipe == "table"
     return folder
 
 
 @pytest.fixture(scope="session")
 def circles(tmp_path_factory):
     folder = tmp_path_factory.mktemp("circles")
-    train(data="arrow", image_size=8, method="lsbd-vae", arch="mlp", steps=30, batch_size=16, out=folder)
+    train(data="arrow", image_size=8, method="lsbd-vae", arch="mlp", steps=30, batch_size=16, holdout=0, out=folder)
     return folder
 
 

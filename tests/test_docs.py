@@ -12,16 +12,19 @@ from PIL import Image
 
 from disvae_cli import encode, export_data, train
 from disvae_cli.config.methods import METHODS
-from disvae_cli.config.training import gather
+from disvae_cli.config.sweep import sweep_options
+from disvae_cli.config.training import Config, gather, train_options
 from tests.support import blobs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CONFIGS = sorted((ROOT / "sample_configs").glob("*.yaml"))
+# Of the others, each differs from one of these only in a method or a setting that has tests of its own.
+USUAL_CONFIGS = ("beta_vae", "sprites_best", "tracked", "sweep_withheld")
 # A flag that is given again wins, so these shorten whatever stands before them.
 SHORTER = {
-    "train": "--steps 4",
-    "sweep": "--steps 2 --seeds 1 --jobs 1 --metrics mig --data photos",
+    "train": "--steps 4 --batch-size 8",
+    "sweep": "--steps 2 --batch-size 8 --seeds 1 --jobs 1 --metrics mig --data photos",
     "encode": "--limit 40",
     "evaluate": "--metrics mig,kl",
     "data export": "--limit 40",
@@ -56,7 +59,9 @@ def test_a_pages_examples_run(page, users_folder, sprites_run, disvae, tmp_path)
     text = page.read_text(encoding="utf-8")
     if "--out runs/photos" not in text:
         shutil.copytree(sprites_run, "runs/sprites")
-        encode(train(data="photos", steps=4, out="runs/photos"), factors="labels.csv", output="latents.h5")
+        encode(
+            train(data="photos", steps=4, batch_size=8, out="runs/photos"), factors="labels.csv", output="latents.h5"
+        )
         if "report sweeps/beta" in text and "--out sweeps/beta" not in text:
             disvae("sweep", *SHORTER["sweep"].split(), "--out", "sweeps/beta")
     for line in "".join(blocks(page, ("", "sh"))).splitlines():
@@ -70,9 +75,23 @@ def test_a_pages_examples_run(page, users_folder, sprites_run, disvae, tmp_path)
 
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.name)
+def test_a_sample_config_holds_valid_options(config):
+    given = gather(config, {})
+    if config.name.startswith("sweep"):
+        assert given.keys() <= sweep_options().keys() | train_options().keys()
+    else:
+        assert Config.from_dict(given).method == given["method"]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [path if path.stem in USUAL_CONFIGS else pytest.param(path, marks=pytest.mark.on_request) for path in CONFIGS],
+    ids=lambda path: path.name,
+)
 def test_a_sample_config_runs(config, users_folder, disvae):
     if config.name.startswith("sweep"):
-        words = ["--steps", 2, "--seeds", 1, "--jobs", 1, "--metrics", "kl", "--data", users_folder / "photos"]
+        words = ["--steps", 2, "--batch-size", 8, "--seeds", 1, "--jobs", 1, "--metrics", "kl"]
+        words += ["--data", users_folder / "photos"]
         if gather(config, {}).keys() & {"correlate", "withhold"}:  # their rules name the labels of sprites
             export_data("sprites", "few.h5", limit=200)
             words[-1] = "few.h5"

@@ -125,9 +125,7 @@ def spare(tmp_path_factory):
     classes = {"zip": ["01234", "09876"], "ok": ["TRUE", "FALSE"], "kind": ["+a", "b c"]}
     table = pd.DataFrame({"size": rng.normal(1, 1, 60), "mass": rng.normal(0, 1e5, 60), "still": 7})
     table.assign(**{name: rng.choice(two, 60) for name, two in classes.items()}).to_csv(folder / "table.csv")
-    return train(
-        data=folder / "table.csv", categorical="zip,kind", missing="-9999", steps=2, beta=1, out=folder / "run"
-    )
+    return train(data=folder / "table.csv", categorical="zip,kind", missing="-9999", steps=2, out=folder / "run")
 
 
 @pytest.mark.parametrize(

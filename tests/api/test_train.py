@@ -25,32 +25,42 @@ def files(tmp_path_factory):
     folder, (images, positions) = tmp_path_factory.mktemp("data"), blobs()
     np.savez(folder / "images.npz", images=images, factors=positions)
     np.save(folder / "unlabelled.npy", images)
+    np.savez(folder / "grey.npz", images=images[:, ::2, ::2] // 2 + 40, factors=positions)
     columns = np.column_stack([positions @ np.random.default_rng(0).normal(size=(2, 4)), positions])
     np.savetxt(folder / "table.csv", columns, "%g", ",", header="a,b,c,d,row,column", comments="")
     return {
         "images": {"data": folder / "images.npz"},
+        "grey": {"data": folder / "grey.npz"},
         "unlabelled": {"data": folder / "unlabelled.npy"},
         "table": {"data": folder / "table.csv", "factor_columns": "row,column"},
     }
 
 
-@pytest.mark.parametrize("kind", ["images", "table"])
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_resumes_bit_for_bit_and_serves_every_command(method, kind, files, disvae, tmp_path, monkeypatch):
+def methods_and_recipes():
+    """Each method on the recipes that `--recipe fast` gives it. Two-tone pictures differ only in their defaults."""
+    for method, entry in METHODS.items():
+        yield method, "grey", "pictures"
+        yield method, "table", "table" if method in ("vae", "beta-vae") else "plain-table"
+        marks = () if method == "beta-vae" else pytest.mark.on_request
+        yield pytest.param(method, "images", "pictures" if "arch" in entry.fast else "two-tone", marks=marks)
+
+
+@pytest.mark.parametrize(("method", "kind", "recipe"), list(methods_and_recipes()))
+def test_every_method_resumes_bit_for_bit_and_serves_every_command(method, kind, recipe, files, disvae, monkeypatch):
     options = {"method": method, "steps": 6, "batch_size": 5, "holdout": 0.2, **files[kind]}
     options |= needs(method, "row" if kind == "table" else "factor_0")
     if SPACES[METHODS[method].latent].aligned != "never":
         options["alignments"] = 2
     whole = train(out="whole", **options)
+    assert whole.config.recipe == recipe
     assert interrupted("parts", monkeypatch, at_step=2, **options).step == 3
     assert_same_run(train(resume="parts"), whole)
 
     disvae("encode", "whole", "-o", "latents.h5")
     disvae("decode", "whole", "latents.h5", "-o", "decoded.csv" if kind == "table" else "decoded.h5")
     disvae("traverse", "whole", "-o", "grid.png")
-    assert np.isfinite(
-        disvae("evaluate", "whole", "--metrics", "reconstruction", "--json").json["scores"]["reconstruction"]
-    )
+    scores = disvae("evaluate", "whole", "--metrics", "reconstruction", "--json").json["scores"]
+    assert np.isfinite(scores["reconstruction"])
 
 
 def test_a_resume_inside_a_window_of_the_curves_changes_nothing(files, tmp_path, monkeypatch):
@@ -90,7 +100,7 @@ def test_the_kl_follows_the_capacity(files, tmp_path):
     st.sampled_from(list(METHODS)), st.sampled_from([1, 2, 3, 5, 9, 30]), st.integers(1, 70), st.sampled_from([0, 0.3])
 )
 def test_any_sizes_train_or_are_refused(tmp_path_factory, method, count, batch_size, holdout):
-    folder, (images, positions) = tmp_path_factory.mktemp("sizes"), blobs(count)
+    folder, (images, positions) = tmp_path_factory.mktemp("sizes"), blobs(count, side=8)
     np.savez(folder / "data.npz", images=images, factors=positions)
     try:
         run = train(
@@ -117,9 +127,8 @@ def test_the_fast_recipe_ends_on_the_objective_that_was_asked_for(files, tmp_pat
 
 
 def test_the_paper_recipe_has_none_of_our_additions(files, disvae):
-    config = disvae("train", "--recipe", "paper", "--steps", 3, "--data", files["images"]["data"], "--json").json[
-        "config"
-    ]
+    words = ["--recipe", "paper", "--steps", 3, "--data", files["images"]["data"]]
+    config = disvae("train", *words, "--json").json["config"]
     published = {"arch": "locatello", "lr": 1e-4, "batch_size": 64, "optimiser": "adam", "lr_schedule": "constant"}
     assert config.items() >= (published | {"warm_up": 0, "alignments": 0}).items()
     assert (open_run().history["kl_weight"] == 4).all()

@@ -22,7 +22,7 @@ FULL_DISK = {"MALLOC_PERTURB_": "165", "PYTHONDONTWRITEBYTECODE": "1"}
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "blobs.npz"
-    pictures, positions = blobs(200)
+    pictures, positions = blobs(200, side=8)
     np.savez(path, images=pictures, factors=positions)
     return path
 
@@ -31,21 +31,10 @@ def saved_step(folder):
     return open_run(folder).step if (folder / "checkpoint.h5").exists() else 0
 
 
-def kill_and_resume(images, folder, kills):
-    """FactorVAE under the fast recipe: two optimisers, a warm-up, a falling learning rate and alignment."""
-    steps = 6 * kills + 12
-    words = [
-        "--data",
-        images,
-        "--method",
-        "factor-vae",
-        "--steps",
-        steps,
-        "--batch-size",
-        8,
-        "--alignments",
-        steps // 4,
-    ]
+def kill_and_resume(images, folder, kills, method):
+    """Under the fast recipe: two optimisers, a warm-up, a falling learning rate and alignment."""
+    steps = 6 * kills + 24
+    words = ["--data", images, "--method", method, "--steps", steps, "--batch-size", 8, "--alignments", steps // 4]
     assert finish(start("train", *words, "--out", folder / "whole"))[0] == 0
     rng, run, mid_write = random.Random(kills), folder / "killed", 0
     process = start("train", *words, "--checkpoint-every", 1, "--out", run)
@@ -54,7 +43,7 @@ def kill_and_resume(images, folder, kills):
         before = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
         wait_for(lambda c=checkpoint, b=before: c.exists() and c.stat().st_mtime_ns != b, process)
         if kill % 2:
-            time.sleep(rng.uniform(0, 0.25))
+            time.sleep(rng.uniform(0, 0.25 if method == "factor-vae" else 0.05))
         else:
             wait_for(lambda: any(run.glob(f"{PARTIAL}*.h5")), process)
         process.kill()
@@ -68,12 +57,12 @@ def kill_and_resume(images, folder, kills):
 
 
 def test_a_few_kills_change_nothing(images, tmp_path):
-    kill_and_resume(images, tmp_path, 2)
+    kill_and_resume(images, tmp_path, 2, "beta-vae")
 
 
 @pytest.mark.on_request
 def test_fifty_kills_change_nothing(images, tmp_path):
-    assert kill_and_resume(images, tmp_path, 50) >= 10
+    assert kill_and_resume(images, tmp_path, 50, "factor-vae") >= 10
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -220,17 +209,30 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2",
 TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--rdzv-conf=is_host=1"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through /proc")
-def test_two_processes_agree_and_resume_after_a_kill(images, tmp_path, disvae):
-    details = {"program": TORCHRUN, "env": os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}}
-    whole, killed = tmp_path / "whole", tmp_path / "killed"
-    (tmp_path / "ranks.py").write_text(EACH_RANK)
-    status, _, err = finish(start(tmp_path / "ranks.py", images, whole, **details))
-    assert status == 0, err
-    np.testing.assert_equal(dict(np.load(whole / "rank0.npz")), dict(np.load(whole / "rank1.npz")))
+def torchrun(*words):
+    return start(*words, program=TORCHRUN, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""})
 
+
+@pytest.fixture(scope="module")
+def two_process_run(images, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    (folder / "ranks.py").write_text(EACH_RANK)
+    status, _, err = finish(torchrun(folder / "ranks.py", images, folder / "whole"))
+    assert status == 0, err
+    return folder / "whole"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+def test_two_processes_agree(two_process_run):
+    np.testing.assert_equal(*(dict(np.load(two_process_run / f"rank{rank}.npz")) for rank in (0, 1)))
+
+
+@pytest.mark.on_request
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through /proc")
+def test_two_processes_resume_after_a_kill(two_process_run, tmp_path, disvae):
+    whole, killed = two_process_run, tmp_path / "killed"
     words = ["-m", "disvae_cli", "train", "--json"]
-    process = start(*words, "--config", whole / "config.yaml", "--checkpoint-every", 2, "--out", killed, **details)
+    process = torchrun(*words, "--config", whole / "config.yaml", "--checkpoint-every", 2, "--out", killed)
     wait_for(lambda: saved_step(killed), process)
     with open(f"/proc/{process.pid}/task/{process.pid}/children") as children:
         for worker in children.read().split():
@@ -238,6 +240,6 @@ def test_two_processes_agree_and_resume_after_a_kill(images, tmp_path, disvae):
     assert finish(process)[0] != 0 and saved_step(killed) < 60
     assert "2 process" in disvae("train", "--resume", killed, status=2).err
 
-    status, out, err = finish(start(*words, "--resume", killed, **details))
+    status, out, err = finish(torchrun(*words, "--resume", killed))
     assert status == 0 and out.count('"world_size": 2') == 1 and err.count("Training beta-tcvae") == 1
     assert_same_run(open_run(killed), open_run(whole))

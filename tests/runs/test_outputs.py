@@ -18,7 +18,7 @@ from tests.support import blobs, finish, start, wait_for
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    folder, (images, positions) = tmp_path_factory.mktemp("inputs"), blobs(24)
+    folder, (images, positions) = tmp_path_factory.mktemp("inputs"), blobs(24, side=8)
     (folder / "photos/cats").mkdir(parents=True)
     for number, image in enumerate(images):
         Image.fromarray(image[..., 0]).save(folder / f"photos/cats/{number}.png")
