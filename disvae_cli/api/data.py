@@ -40,16 +40,10 @@ class DataList:
 
 def list_data() -> DataList:
     """The names that `data` can be."""
-    built_in = [
-        BuiltInData(
-            name,
-            drawn.summary,
-            len(drawn),
-            drawn.shape,
-            {f.name: n for f, n in zip(drawn.columns, drawn.grid, strict=True)},
-        )
-        for name, drawn in BUILT_IN.items()
-    ]
+    built_in = []
+    for name, drawn in BUILT_IN.items():
+        sizes = {factor.name: size for factor, size in zip(drawn.columns, drawn.grid, strict=True)}
+        built_in.append(BuiltInData(name, drawn.summary, len(drawn), drawn.shape, sizes))
     return DataList(built_in, [Benchmark(name, entry.summary, downloaded(name)) for name, entry in DOWNLOADS.items()])
 
 
@@ -68,7 +62,8 @@ def export_data(
     """
     from disvae_cli.store.decoded import write_export
 
-    out, chosen = Path(out), DataOptions(**parse_all(DATA_OPTIONS, {**options, "data": data}))
+    out = Path(out)
+    chosen = DataOptions(**parse_all(DATA_OPTIONS, {**options, "data": data}))
     if (limit is not None and limit < 1) or seed < 0:
         raise DisvaeError("--limit must be at least 1, and --seed at least 0.")
     if out.suffix.lower() not in (".h5", ".hdf5"):

@@ -137,10 +137,10 @@ class _Decoding:
             return
         text_suffixes = TEXT_SUFFIXES if self.fill else (".csv",)
         if self.path.suffix.lower() not in (*text_suffixes, *HDF5_SUFFIXES):
-            self.form = (
-                self.form.displayed
-            )  # features cannot be drawn, so the nearest real picture stands for each code
-        view, is_folder = view_of(self.form), not self.path.suffix or self.path.is_dir() or str(output).endswith("/")
+            # Features cannot be drawn, so the nearest real picture stands for each code.
+            self.form = self.form.displayed
+        view = view_of(self.form)
+        is_folder = not self.path.suffix or self.path.is_dir() or str(output).endswith("/")
         if is_folder and view.fills_folders:
             self.job.inputs.picture_folder(self.path, self.job.force)
         else:
@@ -253,7 +253,8 @@ def _check_source(from_data: bool, latents: Any, data_options: dict[str, Any]) -
 
 
 def _given_codes(run: Run, latents: Any, options: dict[str, Any]) -> tuple[np.ndarray, Sequence[str]]:
-    where, options = "The codes", parse_all(RUN_DATA_OPTIONS, options)
+    where = "The codes"
+    options = parse_all(RUN_DATA_OPTIONS, options)
     allowed = options.pop("allow_foreign", False)
     if isinstance(latents, str | Path):
         where = str(latents)

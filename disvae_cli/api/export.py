@@ -3,6 +3,7 @@
 import json
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.files.atomic import check_writable, replacing
@@ -12,6 +13,7 @@ from disvae_cli.runs.outputs import identity
 from disvae_cli.runs.run import Run
 
 FILES = ("encoder.onnx", "decoder.onnx", "model.json")
+HEADER = {"format": "disvae-onnx", "format_version": 1}
 
 
 def export(run: str | Path | Run | None = None, *, output: str | Path, force: bool = False) -> Path:
@@ -28,21 +30,25 @@ def export(run: str | Path | Run | None = None, *, output: str | Path, force: bo
 
     from disvae_cli.runs.graphs import onnx_graphs
 
-    form = run.preprocessing
-    description = identity(run) | {
-        "format": "disvae-onnx",
-        "format_version": 1,
-        "x": {"shape": [None, *form.shape], "type": form.input_type, "about": form.describe()}
-        | ({"columns": list(form.columns), "classes": form.texts} if isinstance(form, TableForm) else {}),
-        "covariates": [vars(scale) for scale in form.covariates],
-        "latents": [
-            {"name": one.name, "kind": one.kind, "period": one.period, "active": is_active}
-            | ({"label": vars(one.scale)} if one.scale else {})
-            | ({"classes": one.classes} if one.classes else {})
-            for one, is_active in zip(run.latents, run.sample.active().tolist(), strict=True)
-        ],
-    }
-    for path, content in zip(paths, [*onnx_graphs(run), json.dumps(description, indent=2).encode()], strict=True):
+    contents = [*onnx_graphs(run), json.dumps(_description(run), indent=2).encode()]
+    for path, content in zip(paths, contents, strict=True):
         with replacing(path) as scratch:
             scratch.write_bytes(content)
     return folder
+
+
+def _description(run: Run) -> dict[str, Any]:
+    form = run.preprocessing
+    x: dict[str, Any] = {"shape": [None, *form.shape], "type": form.input_type, "about": form.describe()}
+    if isinstance(form, TableForm):
+        x |= {"columns": list(form.columns), "classes": form.texts}
+    latents = []
+    for latent, is_active in zip(run.latents, run.sample.active().tolist(), strict=True):
+        about = {"name": latent.name, "kind": latent.kind, "period": latent.period, "active": is_active}
+        if latent.scale:
+            about["label"] = vars(latent.scale)
+        if latent.classes:
+            about["classes"] = latent.classes
+        latents.append(about)
+    covariates = [vars(scale) for scale in form.covariates]
+    return identity(run) | HEADER | {"x": x, "covariates": covariates, "latents": latents}

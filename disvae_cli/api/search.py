@@ -57,7 +57,9 @@ def neighbours(
     job = Job(run, NEIGHBOUR_OPTIONS, options, force, progress, also_reads={"data": like})
     if (like is None) == (not job.options.get("items")):
         raise DisvaeError("Say what to search for: either --items of the data, or --like a new file.")
-    weights, path, dataset = _latent_weights(job), _output(job, output), job.dataset
+    weights = _latent_weights(job)
+    path = _output(job, output)
+    dataset = job.dataset
     if like is None:
         asked, queries = dataset, find_rows(dataset, job.options["items"])
     else:
@@ -98,12 +100,14 @@ def outliers(
 ) -> Ranking:
     """Every item, or the first `count`, the worst explained first. An item's score is the same in any file."""
     job = Job(run, OUTLIER_OPTIONS, options, force, progress)
-    path, count, dataset = _output(job, output), job.options.get("count"), job.dataset
+    path = _output(job, output)
+    count, dataset = job.options.get("count"), job.dataset
     scale = _outlier_scale(job)
     scores = np.concatenate(
         [job.inference.outlier_scores(dataset.items, rows, scale) for rows in dataset.blocks(progress)]
     )
-    p_values, rows = scale.share_as_high(scores), np.argsort(-scores, kind="stable")[:count]
+    p_values = scale.share_as_high(scores)
+    rows = np.argsort(-scores, kind="stable")[:count]
     ranking = _ranking(dataset, rows, scores[rows])
     ranking = replace(ranking, p_values=p_values[rows], summary=_summary(job.run, p_values, len(scale.reference)))
     if path and _is_sheet(path):

@@ -23,14 +23,14 @@ def command(
     from disvae_cli.runs.run import is_run
 
     if output is None and source is not None and not is_run(source):
-        output = source.with_name(f"{source.stem}-aligned{'.csv' if source.suffix.lower() == '.csv' else '.h5'}")
+        suffix = ".csv" if source.suffix.lower() == ".csv" else ".h5"
+        output = source.with_name(f"{source.stem}-aligned{suffix}")
     result = align(source, output=output, force=force)
     table = display.table("New latent", "Made of")
     for latent, weights in enumerate(result.rotation):
         if abs(weights[latent]) < 1:
             parts = sorted(enumerate(weights), key=lambda part: -abs(part[1]))
-            table.add_row(
-                f"z{latent}", "  ".join(f"{weight:+.2f} z{old}" for old, weight in parts if abs(weight) > 0.05)
-            )
+            terms = [f"{weight:+.2f} z{old}" for old, weight in parts if abs(weight) > 0.05]
+            table.add_row(f"z{latent}", "  ".join(terms))
     display.out.print(table if table.row_count else "The axes were aligned already.")
     display.result(f"Wrote {result.output}")

@@ -62,22 +62,15 @@ def command(
         name, origin = "samples", " from the prior"
     if options["between"]:
         origin = ", from one item to the next,"
-    noun, suffix = opened.preprocessing.displayed.noun, view_of(opened.preprocessing.displayed).decoded_suffix
+    form = opened.preprocessing.displayed
+    noun, suffix = form.noun, view_of(form).decoded_suffix
     path = output or default_output(opened, name + suffix)
     preview = latents and suffix == ".png" and not (output or options["count"])
     if preview:
         options["count"] = PREVIEW
+    options |= {"reconstruct": reconstruct, "fill": fill}
     with display.progress("Decoding") as progress:
-        count = decode_to_file(
-            opened,
-            latents,
-            path,
-            force=force or not output,
-            progress=progress,
-            reconstruct=reconstruct,
-            fill=fill,
-            **options,
-        )
+        count = decode_to_file(opened, latents, path, force=force or not output, progress=progress, **options)
     what = noun if count == 1 else f"{noun}s"
     display.result(f"Wrote {count:,} {what}{origin} to {path}")
     if preview and count == PREVIEW:

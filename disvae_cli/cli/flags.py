@@ -46,8 +46,11 @@ def _parameter(name: str, option: Option, show_default: bool) -> inspect.Paramet
     if option.kind is bool and option.default is None:  # neither answer is the default, so both need a flag
         spelling += f"/{flag('no_' + name)}"
     details = typer.Option(spelling, help=text, metavar=metavar, rich_help_panel=option.panel, show_default=False)
-    kind: Any = bool | None if option.kind is bool else list[str] | None if name in REPEATABLE else str | None
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, details])
+    kind: Any = bool if option.kind is bool else str
+    if name in REPEATABLE:
+        kind = list[str]
+    annotation = Annotated[kind | None, details]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def output_flag(help: str) -> Any:

@@ -108,7 +108,8 @@ def merged_options(entries: Iterable[Entry], panel: str | None) -> dict[str, Opt
             users.setdefault(name, {})[entry.name] = option
     merged = {}
     for name, own in users.items():
-        first, uses = next(iter(own.values())), ", ".join(key + _default_text(option) for key, option in own.items())
+        first = next(iter(own.values()))
+        uses = ", ".join(key + _default_text(option) for key, option in own.items())
         text = f"{first.help} For {uses}.".strip()
         merged[name] = replace(first, default=None, help=text, panel=panel, low=None, high=None)
     return merged

@@ -71,7 +71,8 @@ def _file_digest(file: Path) -> str:
 def _check_options(entry: Entry) -> None:
     """Entries of one kind may share an option of one type, such as --beta."""
     others = [one for one in entry.catalog.values() if one.name != entry.name]
-    shared, own = merged_options(others, None), getattr(entry.catalog.get(entry.name), "options", {})
+    shared = merged_options(others, None)
+    own = getattr(entry.catalog.get(entry.name), "options", {})
     for name, option in entry.options.items():
         clashes = shared[name].kind is not option.kind if name in shared else name not in own
         if clashes and name in {*_RESERVED, *train_options(), *sweep_options(), *evaluate_options()}:
@@ -82,7 +83,8 @@ def _check_options(entry: Entry) -> None:
 
 def load_plugin(path: str | Path) -> None:
     """Run a Python file that calls `register`. It can import the files beside it."""
-    file, before = Path(path).expanduser().absolute(), dict(_in_memory)
+    file = Path(path).expanduser().absolute()
+    before = dict(_in_memory)
     if not file.is_file():
         raise DisvaeError(f"The plug-in {path} is not a file.")
     sys.path.append(str(file.parent))

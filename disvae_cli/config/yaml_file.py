@@ -38,12 +38,19 @@ def _entries(path: Path, root: Any) -> dict[str, Value]:
     entries: dict[str, Value] = {}
     if root is None or root.value == "":
         return entries
-    for key, value in root.value if isinstance(root, yaml.MappingNode) else [(root, root)]:
-        where, is_list = f"{path}, line {value.start_mark.line + 1}", isinstance(value, yaml.SequenceNode)
-        texts = [node.value for node in (value.value if is_list else [value])]
-        if key is root or not all(isinstance(text, str) for text in (key.value, *texts)):
+    if not isinstance(root, yaml.MappingNode):
+        raise DisvaeError(f"{path}, line {root.start_mark.line + 1}: {FLAT}")
+    for key, value in root.value:
+        where = f"{path}, line {value.start_mark.line + 1}"
+        is_list = isinstance(value, yaml.SequenceNode)
+        texts = [node.value for node in value.value] if is_list else [value.value]
+        if not all(isinstance(text, str) for text in (key.value, *texts)):
             raise DisvaeError(f"{where}: {FLAT}")
         if (name := key.value.lstrip("-").replace("-", "_")) in entries:
             raise DisvaeError(f"{where}: '{key.value}' is given twice. Keep one.")
-        entries[name] = texts if is_list else None if not value.style and texts[0] in _NULLS else texts[0]
+        if is_list:
+            entries[name] = texts
+        else:
+            is_null = value.value in _NULLS and not value.style  # in quotes, it is text
+            entries[name] = None if is_null else value.value
     return entries

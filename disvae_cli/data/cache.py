@@ -111,14 +111,20 @@ def open_entry(source: Path, files: Iterable[str | Path]) -> Iterator[CacheEntry
             if not (folder / SOURCE_FILE).exists():
                 (folder / SOURCE_FILE).write_bytes(os.fsencode(source))
             entry.path(_own_mark()).touch()
-            kept = (SOURCE_FILE, entry.stamp, *_stamps_used_elsewhere(folder), *([] if locked else [PARTIAL]))
-            for file in folder.iterdir():
-                if not file.name.startswith(kept):
-                    with suppress(PermissionError):  # Windows keeps a file that is still mapped
-                        file.unlink(missing_ok=True)
+            _remove_stale(entry, locked)
             yield entry
     except OSError as error:
         raise JobError(f"Cannot use the cache in {cache_folder()}: {error.strerror}. {ADVICE}") from None
+
+
+def _remove_stale(entry: CacheEntry, is_locked: bool) -> None:
+    kept = (SOURCE_FILE, entry.stamp, *_stamps_used_elsewhere(entry.folder))
+    if not is_locked:  # another process may still be writing
+        kept += (PARTIAL,)
+    for file in entry.folder.iterdir():
+        if not file.name.startswith(kept):
+            with suppress(PermissionError):  # Windows keeps a file that is still mapped
+                file.unlink(missing_ok=True)
 
 
 def _own_mark() -> str:

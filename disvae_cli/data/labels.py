@@ -34,7 +34,8 @@ def _factor(sheet: Sheet, name: str) -> tuple[Factor, np.ndarray]:
     cells = [unicodedata.normalize("NFC", cell) for cell in sheet.text(name)]
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(cells):
-        if (alike := spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)) != label:
+        folded = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (alike := spellings.setdefault(folded, label)) != label:
             notes.warning(f"{sheet.path}, column '{name}': '{alike}' and '{label}' count as different labels.")
             break
     if sum(map(is_number, cells)) > len(cells) / 2:
@@ -52,7 +53,8 @@ def join_labels(path: str | Path, ids: Sequence[str], options: DataOptions) -> F
     else:
         sheet = read_sheet(path)
         key, rows = _key_column(sheet, ids, options)
-        keys, factors = sheet.text(key), factors_from_sheet(sheet, _label_columns(sheet.names, key, path, options))
+        keys = sheet.text(key)
+        factors = factors_from_sheet(sheet, _label_columns(sheet.names, key, path, options))
     found = np.flatnonzero(rows >= 0)
     if not len(found):
         raise DisvaeError(
@@ -62,7 +64,8 @@ def join_labels(path: str | Path, ids: Sequence[str], options: DataOptions) -> F
     values = np.full((len(ids), len(factors.columns)), np.nan)
     values[rows[found]] = factors.values[found]
     given, kept = factors.values[found], values[rows[found]]
-    if (clash := ((given != kept) & ~(np.isnan(given) & np.isnan(kept))).any(axis=1)).any():
+    clash = ~np.isclose(given, kept, rtol=0, atol=0, equal_nan=True).all(axis=1)
+    if clash.any():
         raise DisvaeError(f"{path} labels '{keys[found[clash.argmax()]]}' twice, differently. Keep one of its rows.")
     if len(spare := np.flatnonzero(rows < 0)):
         notes.warning(
@@ -81,7 +84,8 @@ def _key_column(sheet: Sheet, ids: Sequence[str], options: DataOptions) -> tuple
     if not candidates:
         candidates = [name for name in sheet.names if is_id_name(name) or sheet.numbers(name) is None]
         # A column of small numbers would match row numbers by accident, so it must at least never repeat.
-        if len(set(sheet.text(first := sheet.names[0]))) == len(sheet) and first not in candidates:
+        first = sheet.names[0]
+        if len(set(sheet.text(first))) == len(sheet) and first not in candidates:
             candidates.append(first)
     if not candidates:
         raise DisvaeError(
@@ -103,7 +107,8 @@ def choose_labels(names: Sequence[str], source: object, options: DataOptions) ->
             raise DisvaeError(f"{source} has no column '{name}'. {advice}")
         return found
 
-    chosen, ignored = list(map(required, options.factor_columns)), set(map(required, options.ignore_columns))
+    chosen = list(map(required, options.factor_columns))
+    ignored = set(map(required, options.ignore_columns))
     return chosen or [name for name in names if name not in ignored]
 
 
@@ -151,7 +156,10 @@ def match_ids(keys: Sequence[str], ids: Sequence[str]) -> np.ndarray:
     """
     exact = {_as_path(name): row for row, name in enumerate(ids)} | {name: row for row, name in enumerate(ids)}
     rows = np.array([exact.get(key, exact.get(_as_path(key), -1)) for key in keys], np.int64)
-    if rows.min(initial=0) >= 0 or len(taken := set(rows.tolist()) - {-1}) == len(ids):
+    if (rows >= 0).all():
+        return rows
+    taken = set(rows.tolist()) - {-1}
+    if len(taken) == len(ids):
         return rows
     whole, ending = defaultdict(list), defaultdict(list)
     for row, tails in enumerate(map(_tails, ids)):

@@ -112,8 +112,8 @@ class _Reader:
         sizer: Sizer,
         labels: Sequence[str],
     ) -> None:
-        self.sizer, self.labels = sizer, labels
-        self.options, self.trained, self.progress, self.holdout = options, trained, progress, holdout
+        self.options, self.trained, self.progress = options, trained, progress
+        self.holdout, self.sizer, self.labels = holdout, sizer, labels
         self.named_labels = False  # the user named some of a table's own columns as labels
 
     def from_built_in(self, name: str) -> Dataset:
@@ -149,7 +149,8 @@ class _Reader:
             raise DisvaeError(f"{path} is not an ordinary file or folder. Save the data to a file first.")
         source = official_source(path)
         if source is None and (path.is_dir() or suffix in PICTURE_SUFFIXES):
-            pictures, attributes = (path.is_dir() and find_celeba(path)) or (path, None)
+            celeba = find_celeba(path) if path.is_dir() else None
+            pictures, attributes = celeba or (path, None)
             source = folder.folder_source(pictures)
             if attributes:
                 self.options = replace(self.options, factors=self.options.factors or str(attributes))
@@ -179,11 +180,11 @@ class _Reader:
             return replace(dataset, factors=dataset.factors or factors, names=dataset.names or stored_ids(arrays, key))
 
     def _from_array(self, path: Path | None, array: containers.StoredArray) -> Dataset:
-        if len((array := as_signals(array, self.options, self.trained)).shape) == 2:
+        array = as_signals(array, self.options, self.trained)
+        if len(array.shape) == 2:
             self._expect(array.name, TableForm)
-            return self._from_sheet(
-                str(path or IN_MEMORY), MatrixSheet(array.name, array.read(), None, missing=self.options.missing)
-            )
+            sheet = MatrixSheet(array.name, array.read(), None, missing=self.options.missing)
+            return self._from_sheet(str(path or IN_MEMORY), sheet)
         trained = self._expect(array.name, PictureForm)
         source = image_source(path, array, self.options, trained)
         return load_images(source, self.options, trained, self.progress, self.sizer)
@@ -192,7 +193,8 @@ class _Reader:
         trained = self._expect(sheet.path, TableForm)
         sheet = transposed(sheet, self.options) if self.options.transpose else sheet
         dataset, rest = load_table(source, sheet, self.options, trained, self.holdout, self.labels)
-        self.options, self.named_labels = rest, rest.factor_columns != self.options.factor_columns or bool(self.labels)
+        self.named_labels = rest.factor_columns != self.options.factor_columns or bool(self.labels)
+        self.options = rest
         return dataset
 
     def _expect(self, source: object, kind: type[Kind], *unused: str) -> Kind | None:

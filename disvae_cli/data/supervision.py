@@ -34,8 +34,15 @@ class WithExtras:
 
 def _spelt(factors: Factors, k: int) -> np.ndarray:
     """Each label as text, and "" where it is missing."""
-    levels, (values, places) = factors.columns[k].levels, np.unique(factors.values[:, k], return_inverse=True)
-    return np.array(["" if np.isnan(one) else levels[int(one)] if levels else f"{one:.12g}" for one in values])[places]
+    values, places = np.unique(factors.values[:, k], return_inverse=True)
+    levels = factors.columns[k].levels
+
+    def spelling(value: float) -> str:
+        if np.isnan(value):
+            return ""
+        return levels[int(value)] if levels else f"{value:.12g}"
+
+    return np.array([spelling(value) for value in values])[places]
 
 
 def guide_labels(config: Config, dataset: Dataset) -> tuple[tuple[LabelScale, ...], np.ndarray]:
@@ -54,11 +61,10 @@ def guide_labels(config: Config, dataset: Dataset) -> tuple[tuple[LabelScale, ..
                 f"--guide {name} needs {FEWEST_LABELS} or more training items with labels that differ, "
                 f"not {len(known)}."
             )
-        classes = factors.columns[k].levels if numbers is None else ()
+        factor = factors.columns[k]
+        classes = factor.levels if numbers is None else ()
         if config.recipe == "paper":  # a class or an index over their number; other numbers over their range
-            is_index = (
-                not factors.columns[k].continuous and known.min() >= 0 and (classes or not factors.columns[k].levels)
-            )
+            is_index = not factor.continuous and known.min() >= 0 and (classes or not factor.levels)
             lowest, width = (0.0, known.max() + 1) if is_index else (known.min(), np.ptp(known))
             scales.append(LabelScale(name, lowest, width, classes, is_logit=True))
         else:
@@ -113,7 +119,8 @@ def _moved_to_batches(dataset: Dataset, names: Sequence[str], **extras: np.ndarr
 
 
 def _complete_column(dataset: Dataset, name: str, option: str) -> tuple[Factors, int]:
-    k, factors = label_column(dataset, name, option), cast(Factors, dataset.factors)
+    k = label_column(dataset, name, option)
+    factors = cast(Factors, dataset.factors)
     blank = np.flatnonzero(np.isnan(factors.values[:, k]))
     if len(blank):
         raise DisvaeError(f"{option} {name}: the item '{dataset.ids(blank[:1])[0]}' has no value. Give every item one.")
@@ -151,4 +158,5 @@ def covariate_values(scale: LabelScale, given: Any) -> np.ndarray:
             f"The model cannot know their effect. It knows {examples(scale.classes, 8)}; "
             "train again with the new items included."
         )
-    return (chosen * (np.arange(len(scale.classes)) > 0)).astype(np.float32)
+    chosen[:, 0] = False
+    return chosen.astype(np.float32)

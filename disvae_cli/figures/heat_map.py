@@ -23,9 +23,8 @@ def heat_map(evaluation: Evaluation) -> Figure:
     names = [
         f"{shortened(name)}\nchance {level:.2f}" for name, level in zip(evaluation.factor_names, chance, strict=False)
     ]
-    width = max(
-        5.5, _CELL_INCHES * len(latents) + 1.4 + 0.085 * max(len(line) for name in names for line in name.splitlines())
-    )
+    longest_line = max(len(line) for name in names for line in name.splitlines())
+    width = max(5.5, _CELL_INCHES * len(latents) + 1.4 + 0.085 * longest_line)
     figure = Figure((width, _CELL_INCHES * max(len(names), 3) + 1.2), layout="constrained")
     axes = figure.add_subplot()
     image = axes.imshow(shares * (shares > chance[:, None]), cmap="Blues", vmin=0, vmax=1, aspect="auto")

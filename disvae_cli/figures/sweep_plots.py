@@ -20,15 +20,18 @@ def violins(result: SweepResult) -> Figure:
     names, settings = result.headline[:MOST_PANELS], result.settings[:MOST_SETTINGS]
     labels = [shortened(setting.label, 56) for setting in settings]
     across, down = min(ACROSS, len(names)), math.ceil(len(names) / ACROSS)
-    margin, height = 0.3 + LETTER_WIDTH * max(map(len, labels)), ROW_HEIGHT * len(settings)
+    margin = 0.3 + LETTER_WIDTH * max(map(len, labels))
+    height = ROW_HEIGHT * len(settings)
     size = (margin + across * PANEL_WIDTH, down * (height + 0.7))
     figure = Figure(size)
     for place, name in enumerate(names):
         # Placed by hand: a layout engine would draw everything twice.
-        left, bottom = margin + place % across * PANEL_WIDTH, (down - 1 - place // across) * (height + 0.7) + 0.33
+        left = margin + place % across * PANEL_WIDTH
+        bottom = (down - 1 - place // across) * (height + 0.7) + 0.33
         axes = figure.add_axes((left / size[0], bottom / size[1], (PANEL_WIDTH - 0.3) / size[0], height / size[1]))
         for row, setting in enumerate(settings):
-            values, colour = [run.values[name] for run in setting.runs if name in run.values], f"C{row % 10}"
+            values = [run.values[name] for run in setting.runs if name in run.values]
+            colour = f"C{row % 10}"
             if len(values) > 2 and np.ptp(values) > 1e-9:
                 axes.violinplot(values, [row], orientation="horizontal", widths=0.8, showextrema=False)
                 axes.collections[-1].set(facecolor=colour, alpha=0.35)
@@ -57,12 +60,14 @@ def rank_correlations(result: SweepResult) -> tuple[list[str], np.ndarray]:
 @plain_text()
 def correlations(result: SweepResult) -> Figure:
     names, matrix = rank_correlations(result)
-    titles, side, margin = [score_of(name).title for name in names], 0.32 * max(1, len(names)), 2.3
-    figure = Figure((width := margin + side + 0.2, height := margin + side + 0.4))
+    titles = [score_of(name).title for name in names]
+    side, margin = 0.32 * max(1, len(names)), 2.3  # inches
+    width, height = margin + side + 0.2, margin + side + 0.4
+    figure = Figure((width, height))
     figure.suptitle("Rank correlation over the runs, x 100", size=9, y=1 - 0.1 / height)
     axes = figure.add_axes((margin / width, margin / height, side / width, side / height))
     if names:
-        axes.pcolormesh(*[np.arange(len(names))] * 2, matrix, cmap="RdBu", vmin=-1, vmax=1)
+        axes.pcolormesh(np.arange(len(names)), np.arange(len(names)), matrix, cmap="RdBu", vmin=-1, vmax=1)
     for (row, column), value in np.ndenumerate(matrix):
         colour = "white" if abs(value) > 0.6 else "black"
         axes.text(column, row, f"{100 * value:z.0f}", ha="center", va="center", size=7, color=colour)

@@ -22,13 +22,8 @@ def torus(angles: np.ndarray, factors: Factors | None) -> Figure:
     for circle in range(shown):
         first = min(circle - circle % 2, max(circles - 2, 0))
         name, shade, cyclic = _colouring(angles, circle, factors)
-        dots: dict[str, Any] = {
-            "c": shade,
-            "cmap": "hsv" if cyclic else "viridis",
-            "s": 6,
-            "linewidths": 0,
-            "clip_on": False,
-        }
+        colours = "hsv" if cyclic else "viridis"
+        dots: dict[str, Any] = {"c": shade, "cmap": colours, "s": 6, "linewidths": 0, "clip_on": False}
         around = angles[:, first]
         through = angles[:, first + 1] if circles > 1 else np.zeros_like(around)
 

@@ -37,7 +37,8 @@ def check_version(path: Path, file: h5py.File, newest: int) -> int:
 
 def plain_arrays(file: h5py.File) -> dict[str, np.ndarray]:
     """Every dataset, provided that all are stored plainly in this file: together they cannot outgrow it."""
-    arrays, room, groups, seen = {}, file.id.get_filesize(), [("", file)], 0
+    arrays, groups = {}, [("", file)]
+    room, seen = file.id.get_filesize(), 0
     for prefix, group in groups:  # which grows as groups are found
         for name in group:
             seen += 1

@@ -13,12 +13,13 @@ def latent_index(run: Run, word: str, option: str) -> int:
     """By its name, or by its number with or without the z."""
     names = [latent.name for latent in run.latents]
     known = {f"{prefix}{index}": index for prefix in ("", "z", "Z") for index in range(len(names))}
-    if (index := (known | {name: index for index, name in enumerate(names)}).get(word)) is None:
+    known |= {name: index for index, name in enumerate(names)}
+    if word not in known:
         raise DisvaeError(
             f"{option} cannot include '{word}'. Give a latent's number, from 0 to {len(names) - 1}, or its name. "
             f"{suggestion(word, names)}"
         )
-    return index
+    return known[word]
 
 
 def assignments(words: Iterable[str], option: str) -> dict[str, str]:
@@ -30,24 +31,25 @@ def assignments(words: Iterable[str], option: str) -> dict[str, str]:
 
 class Edits:
     def __init__(self, run: Run, words: Sequence[str]) -> None:
-        given, scales = assignments(words, "--set"), run.preprocessing.covariates
-        self.covariates: list[tuple[slice, np.ndarray]] = []
+        scales = run.preprocessing.covariates
+        self.covariates: list[tuple[slice, np.ndarray]] = []  # their columns, and the values for those
         self.latents: dict[int, float] = {}
+        names = [scale.name for scale in scales]
         starts = np.cumsum([0, *(scale.width for scale in scales)]).tolist()
-        for name, text in given.items():
-            at = next((at for at, scale in enumerate(scales) if scale.name == name), None)
-            latent = run.latents[index := latent_index(run, name, "--set")] if at is None else None
+        for name, text in assignments(words, "--set").items():
+            classes: Sequence[str] = ()
             try:
-                if latent:
-                    self.latents[index] = latent.code_for(text)
-                elif at is not None:
+                if name in names:
+                    at = names.index(name)
                     value = [text if scales[at].classes else float(text)]
                     self.covariates.append((slice(starts[at], starts[at + 1]), covariate_values(scales[at], value)))
+                else:
+                    index = latent_index(run, name, "--set")
+                    classes = run.latents[index].class_names
+                    self.latents[index] = run.latents[index].code_for(text)
             except ValueError:
-                classes = latent.class_names if latent else ()
-                raise DisvaeError(
-                    f"--set {name} cannot be '{text}'. {suggestion(text, classes) if classes else 'Give a number.'}"
-                ) from None
+                advice = suggestion(text, classes) if classes else "Give a number."
+                raise DisvaeError(f"--set {name} cannot be '{text}'. {advice}") from None
 
     def applied(self, codes: np.ndarray) -> np.ndarray:
         codes = codes.copy()

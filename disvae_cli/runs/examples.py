@@ -28,16 +28,15 @@ class Examples:
         return self.dataset.factors.take(self.rows) if self.dataset.factors else None
 
     def along(self, codes: np.ndarray, latent: int) -> np.ndarray:
-        """For S x D codes that differ in one latent, the places of the items nearest to them, none twice if
-        possible.
-        """
+        """For S x D codes that differ in one latent, the places of the nearest items: if possible, none twice."""
         weights = self.encoded.active().astype(np.float32)
         weights[latent] = EMPHASIS
         weights /= self.encoded.variance() + 1e-3
         places: list[int] = []
         for code in codes:
             distances = self.encoded.squared_offsets(code) @ weights
-            distances[places[-len(distances) + 1 :] if len(distances) > 1 else []] = np.inf
+            if len(distances) > 1:  # leave at least one item to choose
+                distances[places[1 - len(distances) :]] = np.inf
             places.append(int(distances.argmin()))
         return np.array(places)
 

@@ -96,12 +96,15 @@ class _Recorder(TorchDispatchMode):
     def _record(self, name: str, out: Tensor, args: Any, kwargs: dict[str, Any]) -> None:
         if name in ("clone", "_to_copy"):
             self._formula("copy", out, args[0])
+        elif name == "leaky_relu" and len(args) == 1 and not kwargs:
+            self._formula(name, out, *args, 0.01)  # PyTorch leaves out its default slope
         elif name in FORMULAS and not kwargs:
-            self._formula(name, out, *args, *[0.01] * (name == "leaky_relu" and len(args) == 1))
+            self._formula(name, out, *args)
         elif name == "clamp" and len(args) == 2:
             self._formula("clamp_min", out, *args)
         elif name == "logsumexp" and args[0].ndim == 2 and list(args[1]) == [1] and out.ndim == 2:
-            self._formula("exp", terms := self.hold(torch.empty_like(args[0])), args[0])
+            terms = self.hold(torch.empty_like(args[0]))
+            self._formula("exp", terms, args[0])
             self._formula("copy", out, 0.0)
             self._product(out, terms, torch.ones(1, 1).expand(terms.shape[1], 1))
             self._formula("log", out, out)
@@ -124,9 +127,8 @@ class _Recorder(TorchDispatchMode):
             raise _Unsuited
 
     def _formula(self, name: str, out: Tensor, *operands: Tensor | float) -> None:
-        self.steps.append(
-            [name, self.view(out), *(self.view(torch.as_tensor(one).expand(out.shape)) for one in operands)]
-        )
+        views = [self.view(out), *(self.view(torch.as_tensor(one).expand(out.shape)) for one in operands)]
+        self.steps.append([name, *views])
 
     def _product(self, out: Tensor, left: Tensor, right: Tensor) -> None:
         self.products += out.numel() * left.shape[-1]
@@ -150,7 +152,8 @@ class _Recorder(TorchDispatchMode):
             return
         padded = self.hold(functional.pad(x, (across, across, down, down)).clone())[0].permute(1, 2, 0)
         self._formula("copy", padded[down : down + x.shape[2], across : across + x.shape[3]], x[0].permute(1, 2, 0))
-        self._formula("copy", pixels := out[0].permute(1, 2, 0), 0.0 if bias is None else bias)
+        pixels = out[0].permute(1, 2, 0)
+        self._formula("copy", pixels, 0.0 if bias is None else bias)
         for row, column in product(*map(range, weight.shape[2:])):
             window = padded[row : row + len(pixels), column : column + pixels.shape[1]]
             self._product(pixels, window, weight[:, :, row, column].T)

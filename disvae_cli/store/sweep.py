@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -42,16 +42,9 @@ def read_sweep(path: Path) -> SweepResult:
             arrays = plain_arrays(file)
         header = json.loads(arrays["header"].item())
         runs = tuple(_run(arrays, row) for row in range(len(arrays["runs/seed"])))
-        title, skipped, notes, named, summary = (({"summary": "median"} | header)[name] for name in _HEADER)
-        return SweepResult(
-            path.parent,
-            str(title),
-            runs,
-            dict(skipped),
-            tuple(notes),
-            tuple(named),
-            "mean" if summary == "mean" else "median",
-        )
+        summary: Literal["mean", "median"] = "mean" if header.get("summary") == "mean" else "median"
+        notes, named = tuple(header["notes"]), tuple(header["named"])
+        return SweepResult(path.parent, str(header["title"]), runs, dict(header["skipped"]), notes, named, summary)
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError):
         raise DisvaeError(f"{path} is not a readable sweep file. Run the sweep again to rebuild it.") from None
 

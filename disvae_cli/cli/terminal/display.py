@@ -68,7 +68,8 @@ def table(*headers: str, title: str | None = None) -> Table:
 def command_line(*words: object) -> str:
     """A command that can be pasted into a shell."""
     join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return join(["disvae", *map(str, words), *(word for file in plugin_files() for word in ("--plugin", str(file)))])
+    plugins = [word for file in plugin_files() for word in ("--plugin", str(file))]
+    return join(["disvae", *map(str, words), *plugins])
 
 
 @contextmanager
@@ -83,7 +84,8 @@ def progress(label: str) -> Iterator[Callable[..., None]]:
             now = time.monotonic()
             started, done_then = first.setdefault(total, (now, done))
             if now - last_line >= PLAIN_LINE_SECONDS and done > done_then:
-                last_line, left = now, round((now - started) * (total - done) / (done - done_then))
+                last_line = now
+                left = round((now - started) * (total - done) / (done - done_then))
                 say(f"{label} {done:,}/{total:,}  {left // 60}:{left % 60:02} left  {detail}".rstrip())
 
         yield print_line

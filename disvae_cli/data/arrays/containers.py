@@ -59,7 +59,8 @@ def in_memory(name: str, array: np.ndarray) -> StoredArray:
 
 def stream_rows(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> Iterator[np.ndarray]:
     """Row-major data, from the stream's position on."""
-    step, row_bytes = _rows_in(BLOCK_BYTES, shape, dtype), math.prod(shape[1:]) * dtype.itemsize
+    step = _rows_in(BLOCK_BYTES, shape, dtype)
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
     if row_bytes > MOST_ITEM_BYTES:
         raise ValueError("its rows are impossibly large")
     for start in range(0, shape[0], step):
@@ -137,11 +138,10 @@ def _hdf5_arrays(path: Path, file: Any) -> dict[str, StoredArray]:
 
     def add(key: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset):
-            name, blocks = f"'{key}' in {path}", partial(_hdf5_blocks, path, node)
             elsewhere = node.is_virtual or node.external  # even asking a virtual one's shape opens its sources
-            arrays[str(key)] = StoredArray(
-                name, () if elsewhere else node.shape or (), node.dtype, blocks, partial(attributes, node)
-            )
+            shape = () if elsewhere else node.shape or ()
+            blocks = partial(_hdf5_blocks, path, node)
+            arrays[str(key)] = StoredArray(f"'{key}' in {path}", shape, node.dtype, blocks, partial(attributes, node))
 
     with reading(path, "an HDF5 file"):
         file.visititems(add)  # visits hard links only

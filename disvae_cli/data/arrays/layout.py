@@ -41,10 +41,8 @@ def choose_array(path: Path, arrays: dict[str, StoredArray], key: str | None) ->
         return key
     else:
         problem = f"has no usable array called '{key}'. Choose another --key"
-    listed = [
-        f"\n  {name}: {describe_array(array)}"
-        for name, array in sorted(arrays.items(), key=lambda e: e[0] not in usable)
-    ]
+    usable_first = sorted(arrays, key=lambda name: name not in usable)
+    listed = [f"\n  {name}: {describe_array(arrays[name])}" for name in usable_first]
     raise DisvaeError(f"{path} {problem}. It holds:{''.join(listed[:20]) or ' no arrays (links are not followed)'}")
 
 
@@ -106,7 +104,9 @@ def image_source(
 
     def blocks() -> Iterator[np.ndarray]:
         for block in array.blocks():
-            yield block[..., None] if order == "grey" else np.moveaxis(block, 1, 3) if order == "first" else block
+            if order == "first":
+                block = np.moveaxis(block, 1, 3)
+            yield block[..., None] if order == "grey" else block
 
     return replace(array_source(path, shape, blocks), part=(array.name, order))
 
@@ -114,11 +114,12 @@ def image_source(
 def _channel_order(array: StoredArray, trained: PictureForm | None) -> str:
     _, first, middle, last = array.shape
     fits = {"first": (middle, last, first), "last": (first, middle, last)}
-    if trained and len(exact := [order for order, shape in fits.items() if shape == trained.shape]) == 1:
+    exact = [order for order, shape in fits.items() if trained and shape == trained.shape]
+    if len(exact) == 1:
         return exact[0]
-    if (first <= USUAL_CHANNELS) != (last <= USUAL_CHANNELS):
-        return "first" if first < last else "last"
-    if first != last and middle == max(first, last) > 2 * min(first, last):  # square images with many channels
+    has_one_short_end = (first <= USUAL_CHANNELS) != (last <= USUAL_CHANNELS)
+    is_square_with_many_channels = middle == max(first, last) > 2 * min(first, last)
+    if has_one_short_end or is_square_with_many_channels:
         return "first" if first < last else "last"
     if trained and trained.channels:
         return trained.channels

@@ -141,9 +141,8 @@ def download(name: str, mirror: str | None, force: bool, progress: Progress) -> 
             if CARS_ARCHIVE in entry.files:
                 _unpack_cars(folder)
     except requests.RequestException as error:
-        cause = (
-            f"the server answered {error.response.status_code}" if error.response is not None else type(error).__name__
-        )
+        response = error.response
+        cause = type(error).__name__ if response is None else f"the server answered {response.status_code}"
         raise JobError(
             f"Could not download {address}: {cause}. Try again, or give another source with --mirror."
         ) from None

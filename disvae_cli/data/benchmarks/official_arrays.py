@@ -45,10 +45,9 @@ def _shapes3d(labels: StoredArray, count: int) -> Factors | None:
     if labels.shape != (count, 6) or labels.dtype.kind != "f" or not count:
         return None
     values = labels.read()
-    if (
-        not ((values >= SHAPES3D_BOUNDS[0] - 1e-6) & (values <= SHAPES3D_BOUNDS[1] + 1e-6)).all()
-        or (values[:, 4] % 1).any()
-    ):
+    low, high = SHAPES3D_BOUNDS
+    is_inside = (values >= low - 1e-6) & (values <= high + 1e-6)
+    if not is_inside.all() or (values[:, SHAPES3D_NAMES.index("shape")] % 1).any():
         return None
     ranked = [np.unique(column, return_inverse=True) for column in values.T]
     return Factors.from_columns(

@@ -105,10 +105,9 @@ def _mnist(path: Path, file: Path) -> ImageSource:
     images = _expect(_binary_array(file, "an IDX file", _idx_header), None, None, None)
     source = array_source(path, (*images.shape, 1), lambda: (block[..., None] for block in images.blocks()), [file])
     outer = file.parent if IDX_IMAGES.fullmatch(file.parent.name) else file
-    beside = (
-        _unwrapped(one.with_name(re.sub(r"images([-.])idx3", r"labels\1idx1", one.name))) for one in (file, outer)
-    )
-    if (label_file := next((one for one in beside if one.is_file()), None)) is None:
+    named = [one.with_name(re.sub(r"images([-.])idx3", r"labels\1idx1", one.name)) for one in (file, outer)]
+    label_file = next((one for one in map(_unwrapped, named) if one.is_file()), None)
+    if label_file is None:
         return source
     labels = _expect(_binary_array(label_file, "an IDX file", _idx_header), source.count).read()
     return replace(source, factors=Factors.from_columns([(Factor("class"), labels)]))
@@ -124,7 +123,8 @@ def _norb(path: Path, files: list[Path]) -> ImageSource:
     for file in files:
         splits.append(_expect(part(file, "dat"), None, 2, 96, 96))
         count = splits[-1].shape[0]
-        category, info = _expect(part(file, "cat"), count).read(), _expect(part(file, "info"), count, 4).read()
+        category = _expect(part(file, "cat"), count).read()
+        info = _expect(part(file, "info"), count, 4).read()
         labels.append(np.column_stack([category, info[:, 1], info[:, 2] // 2, info[:, 3]]))
     values = np.concatenate(labels).astype(np.int64)
 

@@ -79,7 +79,8 @@ def array_source(
 
     def convert(form: PictureForm, scale: Scaler) -> Blocks:
         check_channels(name, channels, form)
-        step, done = max(1, PIECE_VALUES // max(height * width * channels, math.prod(form.shape))), 0
+        step = max(1, PIECE_VALUES // max(height * width * channels, math.prod(form.shape)))
+        done = 0
         for block in blocks():
             for start in range(0, len(block), step):
                 try:
@@ -112,7 +113,8 @@ def load_images(
     known = trained.pixel_ranges if trained else ()
     items: Items
     if source.path is None:
-        form, memory = trained or image_form(source.survey(), options, source.keep_up_to, sizer), io.BytesIO()
+        form = trained or image_form(source.survey(), options, source.keep_up_to, sizer)
+        memory = io.BytesIO()
         outcome = _write_items(memory, source, form, Scaler(known), options.skip_corrupt, progress)
         items = np.frombuffer(memory.getbuffer(), np.uint8).reshape(-1, *form.shape)
     else:
@@ -133,7 +135,8 @@ def load_images(
 def _recall_sizes(entry: CacheEntry, source: ImageSource) -> tuple[int, ...]:
     name = digest(source.part, "sizes")
     if (shape := entry.recall(name)) is None:
-        entry.remember(name, shape := source.survey())
+        shape = source.survey()
+        entry.remember(name, shape)
     return tuple(shape)
 
 
@@ -141,7 +144,8 @@ def _write_items(
     stream: IO[bytes], source: ImageSource, form: PictureForm, scale: Scaler, skip: bool, progress: Progress
 ) -> _Outcome:
     """The scale depends on every image, yet one pass is enough if the first images gave the right guess."""
-    done, unreadable, content = 0, [], hashlib.sha256(repr(tuple(form.shape)).encode())
+    done, unreadable = 0, []
+    content = hashlib.sha256(repr(tuple(form.shape)).encode())
     for block in source.convert(form, scale):
         if isinstance(block, Unreadable):
             if not skip:
@@ -149,7 +153,8 @@ def _write_items(
             unreadable.append((done, block.reason))
             done += 1
             continue
-        content.update(pixels := np.ascontiguousarray(block).data)
+        pixels = np.ascontiguousarray(block).data
+        content.update(pixels)
         stream.write(pixels)
         done += len(block)
         if progress:
@@ -180,11 +185,13 @@ def _through_cache(
     def name_for(extents: dict[str, Extent]) -> str:
         return digest(source.part, tuple(form.shape), form.resize, form.frame, _ends(choose_ranges(extents, known)))
 
-    size, survey = math.prod(form.shape), digest(source.part, form.shape[2], "extents")
+    size = math.prod(form.shape)
+    survey = digest(source.part, form.shape[2], "extents")
     extents = {depth: Extent(*stored) for depth, stored in (entry.recall(survey) or {}).items()}
-    path, stored = entry.path(name_for(extents)), entry.recall(name_for(extents))
-    if stored and path.exists() and path.stat().st_size == (source.count - len(stored[1])) * size:
-        outcome = _Outcome(stored[0], stored[1], extents)
+    path = entry.path(name_for(extents))
+    fingerprint, unreadable = entry.recall(name_for(extents)) or (None, [])
+    if fingerprint and path.exists() and path.stat().st_size == (source.count - len(unreadable)) * size:
+        outcome = _Outcome(fingerprint, unreadable, extents)
     else:
         entry.make_room(source.count * size)
         with entry.writing(lambda: name_for(outcome.extents)) as stream:

@@ -34,12 +34,11 @@ def folder_source(path: Path) -> ImageSource:
     files = [f"{root}{os.sep}{name}" for name in names]
     ids = list(map(as_text, names))
     folders = [name.rpartition("/")[0] for name in ids]
-    factors = (
-        Factors.from_columns([text_factor("folder", folders, missing={""})]) if len(set(folders) - {""}) > 1 else None
-    )
-    return ImageSource(
-        path, files, len(files), partial(_survey, files), partial(_convert, files), None, factors, ids, FILES_KEEP_SIDE
-    )
+    factors = None
+    if len(set(folders) - {""}) > 1:
+        factors = Factors.from_columns([text_factor("folder", folders, missing={""})])
+    survey, convert = partial(_survey, files), partial(_convert, files)
+    return ImageSource(path, files, len(files), survey, convert, factors=factors, names=ids, keep_up_to=FILES_KEEP_SIDE)
 
 
 def _list_images(root: Path) -> list[str]:

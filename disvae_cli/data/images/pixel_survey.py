@@ -42,20 +42,16 @@ def glance(images: np.ndarray) -> Glance:
     """Of n x H x W x C. Raises FloatingPointError, with the row, for NaN or infinity."""
     if images.dtype == np.uint8:  # which loses nothing on any scale, and so has no strays
         ends = np.array([-images.min((1, 2, 3)).astype(np.float32), images.max((1, 2, 3))])
-        return Glance(
-            np.broadcast_to(ends[:, None, :, None], (2, 3, len(images), 1)), True, _classes(images, ends[1].max())
-        )
+        peaks = np.broadcast_to(ends[:, None, :, None], (2, 3, len(images), 1))
+        return Glance(peaks, True, _classes(images, ends[1].max()))
     planes = np.ascontiguousarray(np.moveaxis(images, 3, 1), np.result_type(images.dtype, np.float32))
     if not (finite := np.isfinite(planes).all((1, 2, 3))).all():
         raise FloatingPointError(int(finite.argmin()))
     size = np.abs(planes)
     marked = np.isin(planes, MARKS) | (size > LARGEST) if size.max() >= min(map(abs, MARKS)) else None
     whole = images.dtype.kind != "f" or bool((planes == planes.round()).all())
-    return Glance(
-        np.array([_peaks(-planes, marked), _peaks(planes, marked)], np.float64),
-        whole,
-        _classes(images, size.max() if whole else np.inf),
-    )
+    peaks = np.array([_peaks(-planes, marked), _peaks(planes, marked)], np.float64)
+    return Glance(peaks, whole, _classes(images, size.max() if whole else np.inf))
 
 
 def _classes(images: np.ndarray, largest: float) -> frozenset[float]:
@@ -68,10 +64,8 @@ def _classes(images: np.ndarray, largest: float) -> frozenset[float]:
 def _peaks(planes: np.ndarray, marked: np.ndarray | None) -> list[np.ndarray]:
     """The highest value; the highest that is no mark; and the highest that a pixel shares with a neighbour."""
     unmarked = planes if marked is None else np.where(marked, -np.inf, planes)
-    down, across = (
-        np.minimum(unmarked[:, :, 1:], unmarked[:, :, :-1]),
-        np.minimum(unmarked[..., 1:], unmarked[..., :-1]),
-    )
+    down = np.minimum(unmarked[:, :, 1:], unmarked[:, :, :-1])
+    across = np.minimum(unmarked[..., 1:], unmarked[..., :-1])
     shared = np.maximum(down.max((2, 3), initial=-np.inf), across.max((2, 3), initial=-np.inf))
     return [planes.max((2, 3)), unmarked.max((2, 3)), shared]
 
@@ -82,7 +76,8 @@ def extent_of(glances: list[Glance]) -> Extent:
     low, high = np.array([_without_strays(peaks[..., channel]) for channel in range(channels)]).T * [[-1], [1]]
     typical = np.median(np.where(np.isfinite(peaks[:, 2]), peaks[:, 2], peaks[:, 0]), 1)
     brightest = peaks[1, 0].max(1)
-    whole, classes = all(one.whole for one in glances), frozenset[float]().union(*(one.classes for one in glances))
+    whole = all(one.whole for one in glances)
+    classes = frozenset[float]().union(*(one.classes for one in glances))
     return Extent(
         least=0 - float(peaks[0, 0].max()),
         most=float(brightest.max()),

@@ -28,7 +28,8 @@ class Scaler:
             images = images * np.uint8(255)
         depth = {"u1": "8-bit", "u2": "16-bit"}.get(images.dtype.str[1:], "other")
         if self.surveying or depth not in self.ranges:
-            self._glances.setdefault(depth, []).append(seen := glance(images))
+            seen = glance(images)
+            self._glances.setdefault(depth, []).append(seen)
             if depth not in self.ranges:
                 self.ranges.setdefault(depth, choose_ranges({depth: extent_of([seen])}, self.trained)[depth])
         scale = self.ranges[depth]
@@ -45,7 +46,8 @@ class Scaler:
     def extents(self) -> dict[str, Extent]:
         """Deep files of two types hold the same units, unless one type keeps within 0 to 1."""
         extents = {depth: extent_of(glances) for depth, glances in self._glances.items()}
-        if len(deep := [depth for depth, extent in extents.items() if depth != "8-bit" and extent.most > 1]) > 1:
+        deep = [depth for depth, extent in extents.items() if depth != "8-bit" and extent.most > 1]
+        if len(deep) > 1:
             extents |= dict.fromkeys(deep, extent_of([one for depth in deep for one in self._glances[depth]]))
         return extents
 
@@ -103,7 +105,8 @@ def _inherited(depth: str, extent: Extent, trained: tuple[PixelRange, ...]) -> P
 
 def report_ranges(extents: dict[str, Extent], ranges: Ranges, trained: tuple[PixelRange, ...]) -> None:
     for depth, extent in extents.items():
-        (low, high), values = ranges[depth].ends, f"Pixel values run from {extent.least:g} to {extent.most:g}"
+        low, high = ranges[depth].ends
+        values = f"Pixel values run from {extent.least:g} to {extent.most:g}"
         if extent.least < low or extent.most > high:
             whose = "the training data's" if trained else "the signal's"
             notes.warning(f"{values}. Those outside {whose} {low:g} to {high:g} are clipped.")
@@ -117,9 +120,8 @@ def foreign_pixels(extents: dict[str, Extent], ranges: Ranges) -> str | None:
         if len(ranges[depth].low) not in (1, len(extent.low)):
             continue
         parts = ranges[depth].low, ranges[depth].high, extent.typical_low, extent.typical_high, extent.low, extent.high
-        for channel, (black, white, low, high, least, most) in enumerate(
-            zip(*np.broadcast_arrays(*parts), strict=True)
-        ):
+        by_channel = zip(*np.broadcast_arrays(*parts), strict=True)
+        for channel, (black, white, low, high, least, most) in enumerate(by_channel):
             span = white - black
             flat = extent.count >= FEWEST_TO_JUDGE and 0 < most - least < span / 100
             apart = max(min(low, high) - white, black - max(low, high)) > span / 2

@@ -57,11 +57,11 @@ def _framed(images: np.ndarray, frame: tuple[int, ...]) -> np.ndarray:
     framed = np.empty((len(images), *frame, images.shape[3]), np.uint8)
     framed[:] = np.median(rim, 1)[:, None, None]
     shared = np.minimum(frame, images.shape[1:3])
-    into, out_of = (
-        tuple(slice((side - part) // 2, (side - part) // 2 + part) for side, part in zip(sides, shared, strict=True))
-        for sides in (frame, images.shape[1:3])
-    )
-    framed[:, into[0], into[1]] = images[:, out_of[0], out_of[1]]
+
+    def middle(sides: tuple[int, ...]) -> list[slice]:
+        return [slice((side - part) // 2, (side + part) // 2) for side, part in zip(sides, shared, strict=True)]
+
+    framed[:, *middle(frame)] = images[:, *middle(images.shape[1:3])]
     return framed
 
 
@@ -76,7 +76,8 @@ def _fit_one(image: np.ndarray, form: PictureForm, out: np.ndarray) -> None:
         top, left = max(0, (own_height - height * zoom) / 2), max(0, (own_width - width * zoom) / 2)
         box = (left, top, own_width - left, own_height - top)
     # Other channel counts go one plane at a time, as Pillow would take a second or fourth channel for opacity.
-    for planes in [slice(None)] if own_channels in (1, 3) else [slice(n, n + 1) for n in range(own_channels)]:
+    groups = [slice(None)] if own_channels in (1, 3) else [slice(n, n + 1) for n in range(own_channels)]
+    for planes in groups:
         part = image[..., planes]
         picture = Image.fromarray(part if own_channels == 3 else part[..., 0])
         if own_channels == 3 and channels == 1:

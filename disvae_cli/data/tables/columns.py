@@ -127,10 +127,8 @@ def find_sentinel(numbers: np.ndarray) -> float | None:
         times, rest = np.sum(numbers == end), numbers[(numbers != end) & ~np.isnan(numbers)]
         if len(np.unique(rest)) >= 2:
             is_far = np.abs(rest - end).min() > 2 * np.ptp(rest)
-            if (
-                (end < 0 and (is_far or rest.min() >= 0))
-                or (is_far and times >= 2)
-                or (abs(end) >= 9999 and times >= 3)
-            ):
+            is_lone_negative = end < 0 and (is_far or rest.min() >= 0)
+            is_repeated = (is_far and times >= 2) or (abs(end) >= 9999 and times >= 3)
+            if is_lone_negative or is_repeated:
                 return float(end)
     return None

@@ -62,22 +62,29 @@ def _is_header(first: list[str], below: Rows) -> bool | None:
 
 def _numbers_are_names(top: np.ndarray, rest: np.ndarray, has_words: bool, has_blank_corner: bool) -> bool | None:
     """Years, wavelengths and gene numbers can head columns. `top` is F numbers, and `rest` the n x F below them."""
-    count = len(top)
+    count, has_enough_rows = len(top), len(rest) >= FEWEST_ROWS
     if count > 1 and (top == np.arange(count)).all():  # pandas' 0, 1, 2
         return True
-    if len(set(top)) < count or not np.isfinite(rest).any(0).all():
+    if len(set(top)) < count:  # names do not repeat
         return False
-    # Each sign counts only where the rows below do not show it too.
+    if not np.isfinite(rest).any(0).all():  # some column has no numbers to compare with
+        return False
+    if has_blank_corner or _is_evenly_spaced(top, rest, has_words):
+        return True
+
+    # Three weaker signs. Each counts only where the rows below do not show it too.
     is_sorted = count > 1 and _is_monotonic(top) and np.mean(_is_monotonic(rest)) < 0.5
-    is_whole = count >= 3 and not (top % 1).any() and np.mean((rest % 1 > 0).any(1)) > 0.9
+    share_with_fractions = np.mean((rest % 1 > 0).any(1))
+    is_whole = count >= 3 and not (top % 1).any() and share_with_fractions > 0.9
     low, high = np.nanmin(rest, 0), np.nanmax(rest, 0)
-    is_outside = np.maximum(low - top, top - high) > high - low
-    is_far = len(rest) >= FEWEST_ROWS and is_outside.mean() > 0.5
-    if has_blank_corner or _is_evenly_spaced(top, rest, has_words) or (is_sorted and count >= 10):
+    is_outside = np.maximum(low - top, top - high) > high - low  # by more than its column's whole range
+    is_far = has_enough_rows and is_outside.mean() > 0.5
+
+    if is_sorted and count >= 10:
         return True
     if is_far and (is_whole or is_sorted):
         return True
-    is_suspect = is_far or (is_whole and count >= 6 and len(rest) >= FEWEST_ROWS)
+    is_suspect = is_far or (is_whole and count >= 6 and has_enough_rows)
     return None if is_suspect else False
 
 
@@ -97,4 +104,6 @@ def _is_monotonic(rows: np.ndarray) -> np.ndarray:
 
 
 def _value(cell: str) -> float:
-    return as_float(cell, "." if NUMBERS["."].fullmatch(cell) else ",") if is_number(cell) else np.nan
+    if not is_number(cell):
+        return np.nan
+    return as_float(cell, "." if NUMBERS["."].fullmatch(cell) else ",")

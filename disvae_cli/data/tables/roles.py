@@ -36,9 +36,10 @@ class Roles:
     rest: DataOptions  # with only those column names that are left for a label file
 
 
-def assign_roles(sheet: Sheet, options: DataOptions, trained: TableForm | None, told: Sequence[str]) -> Roles:
+def assign_roles(sheet: Sheet, options: DataOptions, trained: TableForm | None, supervising: Sequence[str]) -> Roles:
     """The user's word comes first, then a column's role in training, and then what it looks like."""
-    before, find = trained or TableForm(()), name_finder(sheet.names)
+    before = trained or TableForm(())
+    find = name_finder(sheet.names)
 
     def present(names: Iterable[str | None]) -> list[str]:
         return [found for name in names if name and (found := find(name))]
@@ -49,8 +50,8 @@ def assign_roles(sheet: Sheet, options: DataOptions, trained: TableForm | None, 
     ignored = present((*options.ignore_columns, *before.ignore_columns))
     refused = present(options.ignore_columns)
     labels = [name for name in present(options.factor_columns or before.factor_columns) if name not in refused]
-    told_labels = [name for name in present(told) if name not in labels and name not in kept]
-    taken = {*labels, *told_labels, *ignored}
+    supervised = [name for name in present(supervising) if name not in labels and name not in kept]
+    taken = {*labels, *supervised, *ignored}
     free = [name for name in sheet.names if name not in taken]
 
     stated = set(sheet.stated_inputs() or ())
@@ -59,13 +60,13 @@ def assign_roles(sheet: Sheet, options: DataOptions, trained: TableForm | None, 
     id_column = id_column or _find_ids(sheet, [name for name in free if name not in sure_inputs])
     free = [name for name in free if name != id_column]
     if trained and (named := _by_name(sheet, trained)):
-        return Roles(named, id_column, labels + told_labels, ignored, rest)
+        return Roles(named, id_column, labels + supervised, ignored, rest)
 
-    is_input = {name: name in sure_inputs or (not stated and _is_input(sheet, name)) for name in free}
-    inputs = [name for name in free if is_input[name]]
+    inputs = [name for name in free if name in sure_inputs or (not stated and _is_input(sheet, name))]
     if trained:
-        return Roles(_by_position(sheet, trained, free, inputs), id_column, labels + told_labels, ignored, rest)
-    others = [name for name in free if not is_input[name]]
+        return Roles(_by_position(sheet, trained, free, inputs), id_column, labels + supervised, ignored, rest)
+    chosen = set(inputs)
+    others = [name for name in free if name not in chosen]
     labels = labels or [name for name in others if _looks_like_labels(sheet, name)]
     if dropped := [name for name in others if name not in labels]:
         reason = "since only its matrix is learnt" if stated else "as text, ids or dates"
@@ -75,7 +76,7 @@ def assign_roles(sheet: Sheet, options: DataOptions, trained: TableForm | None, 
         )
     if not inputs:
         raise DisvaeError(f"{sheet.path} has no column of numbers to learn from. It has {examples(sheet.names)}")
-    return Roles(inputs, id_column, labels + told_labels, ignored + dropped, rest)
+    return Roles(inputs, id_column, labels + supervised, ignored + dropped, rest)
 
 
 def _for_label_file(sheet: Sheet, options: DataOptions, before: TableForm) -> DataOptions:

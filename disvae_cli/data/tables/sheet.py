@@ -21,7 +21,8 @@ class Sheet:
     file_cells: Callable[[], Written] | None = None
 
     def __init__(self, path: object, frame: Any, header: Sequence[str] | None, missing: Sequence[str] = ()) -> None:
-        self.path, self.has_header, self._frame, self._missing = path, header is not None, frame, set(missing)
+        self.path, self._frame, self._missing = path, frame, set(missing)
+        self.has_header = header is not None
         self._positions = dict(zip(column_names(path, header, frame.shape[1]), frame.columns, strict=True))
         self.names = tuple(self._positions)
         # The source's own index, which is no input. pandas and R save it as a first column with no name.
@@ -33,7 +34,8 @@ class Sheet:
         return len(self._frame)
 
     def where(self, row: int, name: str) -> str:
-        return f"{self.path}, {f'row {row}' if self.lines is None else f'line {self.lines[row]}'}, column '{name}'"
+        place = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        return f"{self.path}, {place}, column '{name}'"
 
     def require(self, name: str) -> str:
         """The column of this name, in any letter case."""
@@ -52,11 +54,10 @@ class Sheet:
         if position not in self._texts:
             words = [at for at, kind in self._frame.dtypes.items() if kind.kind not in "iuf" and at not in self._texts]
             wanted = sorted({position, *words})
-            frame = (
-                self.as_written(wanted)
-                if self.as_written
-                else self._frame[wanted].astype(object).where(lambda cells: cells.notna(), "")
-            )
+            if self.as_written:
+                frame = self.as_written(wanted)
+            else:
+                frame = self._frame[wanted].astype(object).where(lambda cells: cells.notna(), "")
             for at in wanted:
                 cells = (unguarded(str(cell).strip()) for cell in frame[at].tolist())
                 self._texts[at] = ["" if cell in self._missing else cell for cell in cells]
@@ -105,7 +106,8 @@ class Sheet:
     def _decimal_mark(self, name: str, spelled: dict[str, str]) -> str:
         if mark := shown_mark(spelled.values()):
             return mark
-        doubtful = next((cell for cell in spelled if ("," if self.mark == "." else ".") in cell), None)
+        other_mark = "," if self.mark == "." else "."
+        doubtful = next((cell for cell in spelled if other_mark in cell), None)
         if all(map(NUMBERS[self.mark].fullmatch, spelled.values())) and (self.mark_is_shown or doubtful is None):
             return self.mark
         cell = doubtful or next(iter(spelled))
@@ -113,6 +115,11 @@ class Sheet:
             f"{self.where(self.text(name).index(cell), name)}: cannot tell which mark is the decimal one in '{cell}'. "
             "Save the file with commas between cells, decimal points, and no thousands separators."
         )
+
+
+def check_shape(path: object, shape: tuple[int, int]) -> None:
+    if not all(shape) or shape[1] > MOST_COLUMNS:
+        raise DisvaeError(f"{path} is {shape}. A table needs a row, and 1 to {MOST_COLUMNS:,} columns.")
 
 
 def column_names(path: object, header: Sequence[str] | None, count: int) -> list[str]:
@@ -132,8 +139,7 @@ class MatrixSheet(Sheet):
     ) -> None:
         import pandas as pd
 
-        if not all(matrix.shape) or matrix.shape[1] > MOST_COLUMNS:
-            raise DisvaeError(f"{path} is {matrix.shape}. A table needs a row, and 1 to {MOST_COLUMNS:,} columns.")
+        check_shape(path, matrix.shape)
         self._matrix = matrix.tocsr() if hasattr(matrix, "tocsr") else np.asarray(matrix)
         self._columns = {name: at for at, name in enumerate(column_names(path, header, matrix.shape[1]))}
         about = pd.DataFrame(index=range(matrix.shape[0])) if about is None else about

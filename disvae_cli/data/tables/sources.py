@@ -12,7 +12,7 @@ from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
 from disvae_cli.data.read_errors import MOST_COLUMNS, reading
 from disvae_cli.data.tables.cells import distinct_columns, is_id_name
-from disvae_cli.data.tables.sheet import MatrixSheet, Sheet
+from disvae_cli.data.tables.sheet import MatrixSheet, Sheet, check_shape
 from disvae_cli.data.tables.text_file import parse_text, read_text
 from disvae_cli.data.tables.written import Written
 
@@ -91,8 +91,7 @@ def _from_frame(source: object, frame: Any, options: DataOptions) -> Sheet:
     import pandas as pd
 
     header = list(map(str, frame.columns))
-    if not all(frame.shape) or frame.shape[1] > MOST_COLUMNS:
-        raise DisvaeError(f"{source} is {frame.shape}. A table needs a row, and 1 to {MOST_COLUMNS:,} columns.")
+    check_shape(source, frame.shape)
     index = frame.index.to_frame(index=False)
     levels = ["" if name is None else str(name) for name in frame.index.names]
     if levels == [""] and frame.index.dtype.kind in "iu":  # mere row numbers
@@ -181,12 +180,14 @@ def _h5ad(path: Path, options: DataOptions) -> Sheet:
     with reading(path, "an h5ad file"), open_hdf5(path) as file:
         if (key := options.key or "X") not in file:
             raise DisvaeError(f"{path} has no matrix '{key}'. Give --key X, raw/X or layers/NAME.")
-        node, obs, var = file[key], file["obs"], file["raw/var" if key.startswith("raw/") else "var"]
+        node, obs = file[key], file["obs"]
+        var = file["raw/var" if key.startswith("raw/") else "var"]
         if (kind := node.attrs["encoding-type"]) == "array":
             matrix = node[:]
         else:
             parts = node["data"][:], node["indices"][:], node["indptr"][:]
-            matrix = (sparse.csr_array if kind == "csr_matrix" else sparse.csc_array)(parts, tuple(node.attrs["shape"]))
+            layout = sparse.csr_array if kind == "csr_matrix" else sparse.csc_array
+            matrix = layout(parts, tuple(node.attrs["shape"]))
             matrix.check_format()
         about = {name: column(obs[name]) for name in obs.attrs["column-order"]}
         genes, ids = (column(group[group.attrs["_index"]]) for group in (var, obs))

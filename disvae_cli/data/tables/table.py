@@ -211,12 +211,14 @@ def _dense(values: Any) -> np.ndarray:
 def _other_units(values: np.ndarray, standardised: np.ndarray, form: TableForm) -> list[str]:
     """Columns with many rows far outside the training range, or all in a speck of it; or counts that are none."""
     low, high = (np.subtract(ends, form.centre) / form.spread for ends in (form.least, form.most))
-    margin = (high - low) * (0.5 if (enough := len(values) >= FEWEST_TO_JUDGE) else 10)
+    enough = len(values) >= FEWEST_TO_JUDGE
+    margin = (high - low) * (0.5 if enough else 10)
     beyond = (standardised < low - margin).sum(0) + (standardised > high + margin).sum(0)
     outside = beyond > (len(values) - np.isnan(standardised).sum(0)) / 3
     spans = np.fmax.reduce(standardised) - np.fmin.reduce(standardised)
     is_speck = enough & (spans > 0) & (spans < 0.02) & np.array([not scale for scale in form.log_scales])
-    is_odd, kinds = (outside | is_speck) & (low < high), np.array(form.kinds)
+    is_odd = (outside | is_speck) & (low < high)
+    kinds = np.array(form.kinds)
     for at in np.flatnonzero(kinds == "count"):
         is_odd[at] = ((values[:, at] < 0) | (values[:, at] % 1 > 0)).any()  # a row's total may be anything
     for at in np.flatnonzero(np.isin(kinds, ("binary", "category"))):
@@ -228,8 +230,7 @@ def _other_units(values: np.ndarray, standardised: np.ndarray, form: TableForm) 
     more = f"; likewise {examples(form.columns[at] for at in odd[1:])}" if len(odd) > 1 else ""
     return [
         f"its column '{form.columns[at]}' runs from {np.nanmin(values[:, at]):.4g} to {np.nanmax(values[:, at]):.4g}, "
-        f"and in training {held}from {form.least[at]:.4g} to "
-        f"{form.most[at]:.4g}{more}"
+        f"and in training {held}from {form.least[at]:.4g} to {form.most[at]:.4g}{more}"
     ]
 
 
@@ -252,7 +253,8 @@ def given_column(dataset: Dataset, at: int) -> tuple[np.ndarray, np.ndarray]:
     if not classes:
         numbers = np.asarray(dataset.sheet.numbers(name))
         return numbers, np.isnan(numbers)
-    cells, numbered = dataset.sheet.text(name), {text: float(number) for number, text in enumerate(classes)}
+    cells = dataset.sheet.text(name)
+    numbered = {text: float(number) for number, text in enumerate(classes)}
     values = np.array([numbered.get(cell, np.nan) for cell in cells])
     return values, np.array([cell in MISSING_LABELS for cell in cells])
 

@@ -96,19 +96,22 @@ def parse_text(
     kept = _data_rows(frame, path, above)
     if not len(kept):
         raise DisvaeError(f"{path} has no rows of data.")
-    frame, header = frame.iloc[kept], [*map(unguarded, header), *[""] * (width - len(header))]
+    frame = frame.iloc[kept]
+    header = [*map(unguarded, header), *[""] * (width - len(header))]
     used = frame.notna().any().to_numpy()
     positions = [at for at, name in enumerate(header) if name or used[at]]
-    for at in positions[1:] if any(header) else ():
-        if not header[at]:
-            raise DisvaeError(
-                f"{path}, line {above + kept[frame[at].notna().argmax()] + 1}: cell {at + 1} has no name in the header "
-                f"on line {above}. Name that column, or quote cells that contain the separator."
-            )
-    if not any(header):
+    names = [header[at] for at in positions] if any(header) else None
+    if names is None:
         notes.info(f"{path} is read as having no header, so its columns are column_1 and on. See --header.")
-    sheet = Sheet(path, frame[positions], [header[at] for at in positions] if any(header) else None, options.missing)
-    sheet.lines, sheet.mark, sheet.mark_is_shown = above + kept + 1, mark, bool(shown)
+    elif unnamed := [at for at in positions[1:] if not header[at]]:
+        line = above + kept[frame[unnamed[0]].notna().argmax()] + 1
+        raise DisvaeError(
+            f"{path}, line {line}: cell {unnamed[0] + 1} has no name in the header on line {above}. "
+            "Name that column, or quote cells that contain the separator."
+        )
+    sheet = Sheet(path, frame[positions], names, options.missing)
+    sheet.lines = above + kept + 1
+    sheet.mark, sheet.mark_is_shown = mark, bool(shown)
     sheet.as_written = lambda some: parse(dtype=object, na_filter=False, usecols=some).iloc[kept]
 
     def file_cells() -> Written:
@@ -133,7 +136,8 @@ def _separator(lines: list[str]) -> str:
 
 def _data_rows(frame: Any, path: Path, above: int) -> np.ndarray:
     """Without blank rows, comments, a first row of dashes that stand for units, and a last row of totals."""
-    counts, first = frame.notna().sum(axis=1).to_numpy(), frame[0]
+    counts = frame.notna().sum(axis=1).to_numpy()
+    first = frame[0]
     is_data = counts > 0
     if first.dtype.kind == "O" and frame.shape[1] > 1:
         is_comment = first.astype(str).str.startswith(COMMENTS).to_numpy(bool) & (counts == 1)
