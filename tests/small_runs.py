@@ -44,11 +44,8 @@ def photos(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def table(tmp_path_factory):
+def table_and_run(folder, recipe, **options):
     """A folder with `table.csv` and `run`. Its first three columns follow one cause, and the last is constant."""
-
-    folder = tmp_path_factory.mktemp("table")
     cause = np.random.default_rng(0).uniform(-1, 1, 300)
     with open(folder / "table.csv", "w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream)
@@ -57,9 +54,20 @@ def table(tmp_path_factory):
             writer.writerow(
                 [f"@{row}", round(5e6 + 1e6 * x), f"{2 - x:.3f}", f"{x:.3f}", 7, "+big" if x > 0 else "small"]
             )
-    run = train(data=folder / "table.csv", steps=200, latents=3, holdout=0.1, out=folder / "run")
-    assert run.config.recipe == "table"
+    run = train(data=folder / "table.csv", steps=200, latents=3, holdout=0.1, out=folder / "run", **options)
+    assert run.config.recipe == recipe
     return folder
+
+
+@pytest.fixture(scope="session")
+def usual_table(tmp_path_factory):
+    return table_and_run(tmp_path_factory.mktemp("usual"), "table")
+
+
+@pytest.fixture(scope="session")
+def table(tmp_path_factory):
+    """With a beta of its own, so that no latent is dropped and PCA never takes the network's place."""
+    return table_and_run(tmp_path_factory.mktemp("table"), "plain-table", beta=0.2)
 
 
 @pytest.fixture(scope="session")

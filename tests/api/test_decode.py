@@ -89,11 +89,11 @@ def test_decoded_hdf5_is_data(disvae, photos):
     assert encode(photos / "run", data="images.h5").ids == codes.ids
 
 
-def test_a_table_comes_back_in_its_own_units(disvae, table):
-    shutil.copytree(table / "run", "runs/one")
+def test_a_table_comes_back_in_its_own_units(disvae, usual_table):
+    shutil.copytree(usual_table / "run", "runs/one")
     disvae("encode", "-o", "codes.h5")
     disvae("decode", "codes.h5", "-o", "rows.csv")
-    (header, *rows), (_, *originals) = read_csv("rows.csv"), read_csv(table / "table.csv")
+    (header, *rows), (_, *originals) = read_csv("rows.csv"), read_csv(usual_table / "table.csv")
     assert header == ["id", "mass", "'=length", *COLUMNS[2:]]
     assert [row[0] for row in rows] == ["'" + row[0] for row in originals]
     decoded, inputs = (np.array([row[1:5] for row in part], float) for part in (rows, originals))

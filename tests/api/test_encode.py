@@ -33,10 +33,10 @@ def test_the_hdf5_layout(disvae, sprites_run):
 
 
 @pytest.mark.parametrize("name", ["codes.h5", "codes.csv"])
-def test_blocks_join_up_and_read_back(disvae, table, monkeypatch, name):
-    whole = encode(table / "run", precision="fp32")
+def test_blocks_join_up_and_read_back(disvae, usual_table, monkeypatch, name):
+    whole = encode(usual_table / "run", precision="fp32")
     monkeypatch.setattr(encoding, "BLOCK_ROWS", 47)
-    disvae("encode", table / "run", "--precision", "fp32", "-o", name)
+    disvae("encode", usual_table / "run", "--precision", "fp32", "-o", name)
     read = read_latents(name)
     np.testing.assert_allclose(read.encoded.mean, whole.encoded.mean, atol=1e-5)
     np.testing.assert_allclose(read.encoded.logvar, whole.encoded.logvar, atol=1e-5)
@@ -45,8 +45,8 @@ def test_blocks_join_up_and_read_back(disvae, table, monkeypatch, name):
     np.testing.assert_array_equal(read.factors.values, whole.factors.values)
 
 
-def test_csv_is_exact_repeatable_and_runs_no_formula(table, tmp_path):
-    first, _ = (encode(table / "run", output=tmp_path / name) for name in ("a.csv", "b.csv"))
+def test_csv_is_exact_repeatable_and_runs_no_formula(usual_table, tmp_path):
+    first, _ = (encode(usual_table / "run", output=tmp_path / name) for name in ("a.csv", "b.csv"))
     assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "b.csv").read_bytes()
     header, *rows = read_csv(tmp_path / "a.csv")
     assert header == ["id", "z0", "z1", "z2", "logvar0", "logvar1", "logvar2", FACTOR]
@@ -84,22 +84,22 @@ def test_other_kinds_of_latent(circles, quantised, tmp_path):
     assert np.isin(levels.mean, np.sort(open_run(quantised).arrays["model"]["latent.levels"])).all()
 
 
-def test_default_outputs_are_replaced_and_named_ones_are_not(disvae, table):
-    shutil.copytree(table / "run", "runs/one")
+def test_default_outputs_are_replaced_and_named_ones_are_not(disvae, usual_table):
+    shutil.copytree(usual_table / "run", "runs/one")
     for _ in range(2):
         assert "runs/one/latents.h5" in disvae("encode").out
     Path("latents.h5").write_text("mine")
-    shutil.copy(table / "run/checkpoint.h5", ".")
+    shutil.copy(usual_table / "run/checkpoint.h5", ".")
     assert "checkpoint-latents.h5" in disvae("encode", "checkpoint.h5").out
     assert "--force" in disvae("encode", "-o", "latents.h5", status=2).err
     assert Path("latents.h5").read_text() == "mine"
     disvae("encode", "-o", "latents.h5", "--force")
     assert h5py.is_hdf5("latents.h5")
-    for source in "runs/one/checkpoint.h5", table / "table.csv":
+    for source in "runs/one/checkpoint.h5", usual_table / "table.csv":
         assert "would replace the input" in disvae("encode", "-o", source, "--force", status=2).err
 
 
-def test_a_failure_half_way_leaves_nothing(disvae, table, monkeypatch, tmp_path):
+def test_a_failure_half_way_leaves_nothing(disvae, usual_table, monkeypatch, tmp_path):
     encoded = encoding._encoded
 
     def fail_later(job, rows, part):
@@ -109,7 +109,7 @@ def test_a_failure_half_way_leaves_nothing(disvae, table, monkeypatch, tmp_path)
 
     monkeypatch.setattr(encoding, "BLOCK_ROWS", 100)
     monkeypatch.setattr(encoding, "_encoded", fail_later)
-    disvae("encode", table / "run", "-o", "codes.h5", status=2)
+    disvae("encode", usual_table / "run", "-o", "codes.h5", status=2)
     assert not list(tmp_path.iterdir())
 
 
@@ -117,5 +117,5 @@ def test_a_failure_half_way_leaves_nothing(disvae, table, monkeypatch, tmp_path)
     ("words", "cause"),
     [(["-o", "codes.npz"], ".h5"), (["--limit", 0], "--limit"), (["--data", "sprites"], "trained on rows of")],
 )
-def test_wrong_calls(disvae, table, words, cause):
-    assert cause in disvae("encode", table / "run", *words, status=2).err
+def test_wrong_calls(disvae, usual_table, words, cause):
+    assert cause in disvae("encode", usual_table / "run", *words, status=2).err

@@ -81,24 +81,24 @@ def test_quantised_latents_go_through_their_levels_from_a_lone_checkpoint(disvae
     )
 
 
-def test_a_table_shows_which_columns_move_in_their_own_units(disvae, table):
-    result = traverse(table / "run")
+def test_a_table_shows_which_columns_move_in_their_own_units(disvae, usual_table):
+    result = traverse(usual_table / "run")
     assert sorted(result.moved_columns(6)[0]) == [0, 1, 2]
     mass, length = result.curves()[0, [0, -1], :2].T
     assert 3.8e6 < min(mass) < 4.6e6 < 5.4e6 < max(mass) < 6.2e6
     assert (mass[1] - mass[0]) * (length[1] - length[0]) < 0
 
-    shown = disvae("traverse", table / "run", "-o", "plot.svg").out
+    shown = disvae("traverse", usual_table / "run", "-o", "plot.svg").out
     assert all(text in shown for text in (COLUMNS[2], f"{mass[0]:,.0f}"))
     assert "mass" in Path("plot.svg").read_text(encoding="utf-8")
-    disvae("traverse", table / "run", "-o", "sweeps.csv")
+    disvae("traverse", usual_table / "run", "-o", "sweeps.csv")
     header, *rows = read_csv("sweeps.csv")
     assert header[:5] == ["item", "latent", "value", "mass", "'=length"]
     np.testing.assert_allclose([float(row[3]) for row in rows], result.decoded[..., 0].ravel(), atol=1)
 
 
-def test_rows_are_named_once_the_run_has_been_evaluated(disvae, table):
-    shutil.copytree(table / "run", "run", ignore=shutil.ignore_patterns("scores.h5"))
+def test_rows_are_named_once_the_run_has_been_evaluated(disvae, usual_table):
+    shutil.copytree(usual_table / "run", "run", ignore=shutil.ignore_patterns("scores.h5"))
     assert traverse("run").latents[0].factor is None
     evaluate("run", metrics="mig")
     assert FACTOR in disvae("traverse", "run", "-o", "sweeps.csv").out
@@ -139,7 +139,7 @@ def test_wrong_calls(disvae, photos, words, cause):
     assert cause in disvae("traverse", photos / "run", *words, status=2).err
 
 
-def test_from_and_to_are_the_ends_of_a_sweep_that_turns_back(table):
-    result = traverse(table / "run", latents=0, steps=5)
+def test_from_and_to_are_the_ends_of_a_sweep_that_turns_back(usual_table):
+    result = traverse(usual_table / "run", latents=0, steps=5)
     result.decoded[..., 2] = [0.8, 0.1, -0.5, 0.1, 0.6]
     assert [float(text) for text in result.course(0, 2)] == [0.8, -0.5, 0.6]
