@@ -20,10 +20,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CONFIGS = sorted((ROOT / "sample_configs").glob("*.yaml"))
 # Of the others, each differs from one of these only in a method or a setting that has tests of its own.
-USUAL_CONFIGS = ("beta_vae", "sprites_best", "tracked", "sweep_withheld")
+USUAL_CONFIGS = ("beta_vae", "sweep_withheld")
 # A flag that is given again wins, so these shorten whatever stands before them.
 SHORTER = {
-    "train": "--steps 4 --batch-size 8",
+    "train": "--steps 4 --batch-size 8 --holdout 0.00002",  # 15 of the sprites, or 2 items of a small set
     "sweep": "--steps 2 --batch-size 8 --seeds 1 --jobs 1 --metrics mig --data photos",
     "encode": "--limit 40",
     "evaluate": "--metrics mig,kl",
@@ -34,7 +34,7 @@ SHORTER = {
 @pytest.fixture(scope="module")
 def users_folder(tmp_path_factory):
     """The files that the examples take for granted."""
-    folder, (images, positions) = tmp_path_factory.mktemp("user"), blobs(40)
+    folder, (images, positions) = tmp_path_factory.mktemp("user"), blobs(40, side=8)
     names = [f"{'cats' if number < 5 else 'dogs'}/{number}.jpg" for number in range(40)]
     for name, image in zip(names, images, strict=True):
         (folder / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -53,7 +53,16 @@ def blocks(page, languages):
     return [text for language, text in fenced if language in languages]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, ("", "sh", "python"))], ids=lambda p: p.name)
+def usually(paths, is_usual):
+    """The others are run on request."""
+    return [pytest.param(path, id=path.name, marks=() if is_usual(path) else pytest.mark.on_request) for path in paths]
+
+
+EXAMPLE_PAGES = [page for page in PAGES if blocks(page, ("", "sh", "python"))]
+
+
+# The tutorial runs a sweep and its report too.
+@pytest.mark.parametrize("page", usually(EXAMPLE_PAGES, lambda page: page.name != "sweeps.md"))
 def test_a_pages_examples_run(page, users_folder, sprites_run, disvae, tmp_path):
     shutil.copytree(users_folder, tmp_path, dirs_exist_ok=True)
     text = page.read_text(encoding="utf-8")
@@ -83,11 +92,7 @@ def test_a_sample_config_holds_valid_options(config):
         assert Config.from_dict(given).method == given["method"]
 
 
-@pytest.mark.parametrize(
-    "config",
-    [path if path.stem in USUAL_CONFIGS else pytest.param(path, marks=pytest.mark.on_request) for path in CONFIGS],
-    ids=lambda path: path.name,
-)
+@pytest.mark.parametrize("config", usually(CONFIGS, lambda path: path.stem in USUAL_CONFIGS))
 def test_a_sample_config_runs(config, users_folder, disvae):
     if config.name.startswith("sweep"):
         words = ["--steps", 2, "--batch-size", 8, "--seeds", 1, "--jobs", 1, "--metrics", "kl"]
@@ -97,7 +102,7 @@ def test_a_sample_config_runs(config, users_folder, disvae):
             words[-1] = "few.h5"
         assert disvae("sweep", "--config", config, *words, "--json").json["runs"]
     else:
-        summary = disvae("train", "--config", config, "--steps", 2, "--batch-size", 4, "--image-size", 8, "--json").json
+        summary = disvae("train", "--config", config, *SHORTER["train"].split(), "--image-size", 8, "--json").json
         assert summary["method"] == gather(config, {})["method"]
 
 

@@ -199,10 +199,18 @@ def test_a_closed_pipe_is_no_error_message(sprites_run):
     process.wait()
 
 
-# Runs under torchrun, and has every rank save the weights that it ended with.
+# Runs under torchrun, keeps a copy of the run from halfway, and has every rank save the weights that it ended with.
 EACH_RANK = """
-import os, sys, numpy, disvae_cli
-run = disvae_cli.train(data=sys.argv[1], out=sys.argv[2], method="beta-tcvae", steps=60, batch_size=8, alignments=6)
+import os, shutil, sys, numpy, disvae_cli
+from disvae_cli.runs.sessions import session
+
+def copy_halfway(status):
+    if status.step == 35:
+        shutil.copytree(sys.argv[2], sys.argv[2] + "-halfway")
+
+session.STATUS_SECONDS = -1
+options = dict(method="beta-tcvae", steps=60, batch_size=8, alignments=6, checkpoint_every=30)
+run = disvae_cli.train(data=sys.argv[1], out=sys.argv[2], progress=copy_halfway, **options)
 numpy.savez(f"{sys.argv[2]}/rank{os.environ['RANK']}.npz", **run.arrays["model"])
 """
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
@@ -211,6 +219,12 @@ TORCHRUN += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--rdzv-conf=
 
 def torchrun(*words):
     return start(*words, program=TORCHRUN, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""})
+
+
+def assert_resumes_to(whole, part):
+    status, out, err = finish(torchrun("-m", "disvae_cli", "train", "--json", "--resume", part))
+    assert status == 0 and out.count('"world_size": 2') == 1 and err.count("Training beta-tcvae") == 1
+    assert_same_run(open_run(part), open_run(whole))
 
 
 @pytest.fixture(scope="module")
@@ -223,13 +237,17 @@ def two_process_run(images, tmp_path_factory):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
-def test_two_processes_agree(two_process_run):
-    np.testing.assert_equal(*(dict(np.load(two_process_run / f"rank{rank}.npz")) for rank in (0, 1)))
+def test_two_processes_agree_and_resume(two_process_run, disvae):
+    whole, halfway = two_process_run, two_process_run.with_name("whole-halfway")
+    np.testing.assert_equal(dict(np.load(whole / "rank0.npz")), dict(np.load(whole / "rank1.npz")))
+    assert saved_step(halfway) == 30
+    assert "2 process" in disvae("train", "--resume", halfway, status=2).err
+    assert_resumes_to(whole, halfway)
 
 
 @pytest.mark.on_request
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through /proc")
-def test_two_processes_resume_after_a_kill(two_process_run, tmp_path, disvae):
+def test_two_processes_resume_after_a_kill(two_process_run, tmp_path):
     whole, killed = two_process_run, tmp_path / "killed"
     words = ["-m", "disvae_cli", "train", "--json"]
     process = torchrun(*words, "--config", whole / "config.yaml", "--checkpoint-every", 2, "--out", killed)
@@ -238,8 +256,4 @@ def test_two_processes_resume_after_a_kill(two_process_run, tmp_path, disvae):
         for worker in children.read().split():
             os.kill(int(worker), signal.SIGKILL)
     assert finish(process)[0] != 0 and saved_step(killed) < 60
-    assert "2 process" in disvae("train", "--resume", killed, status=2).err
-
-    status, out, err = finish(torchrun(*words, "--resume", killed))
-    assert status == 0 and out.count('"world_size": 2') == 1 and err.count("Training beta-tcvae") == 1
-    assert_same_run(open_run(killed), open_run(whole))
+    assert_resumes_to(whole, killed)
