@@ -1,5 +1,4 @@
 import io
-import json
 import os
 import shutil
 import struct
@@ -13,12 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from disvae_cli import DisvaeError
+from disvae_cli import DisvaeError, open_run, train
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import JobError
 from disvae_cli.data.images import folder
 from disvae_cli.data.load import load_dataset
-from disvae_cli.records.forms.pictures import PictureForm
 
 GREY = np.random.default_rng(0).integers(256, size=(20, 30), dtype=np.uint8)
 COLOUR = np.random.default_rng(1).integers(256, size=(20, 30, 3), dtype=np.uint8)
@@ -96,7 +94,8 @@ def test_the_resize_rule_is_stored_and_used_again(tmp_path):
     pixels[:, 12:52] = 0
     save(tmp_path / "a.png", pixels)
     cropped = load(tmp_path, image_size="8", resize="crop")
-    stored = PictureForm.from_json(json.loads(json.dumps(cropped.preprocessing.to_json())))
+    run = train(data=tmp_path, image_size="8", resize="crop", steps=1, out=tmp_path / "run")
+    stored = open_run(run.path).preprocessing
     assert stored == cropped.preprocessing
     assert cropped.items.max() == load(tmp_path, stored).items.max() == 0
     assert load(tmp_path, image_size="8").items.max() > 200
@@ -172,7 +171,7 @@ def test_wrong_calls_name_their_cause(tmp_path):
     for options, cause in (({"image_size": "9999"}, "1024"), ({"image_size": "big"}, "SIDE"), ({"key": "x"}, "--key")):
         with pytest.raises(DisvaeError, match=cause):
             load(tmp_path, **options)
-    with pytest.raises(DisvaeError, match="trained on a table"):
+    with pytest.raises(DisvaeError, match="trained on rows of 2 columns"):
         load(tmp_path, load(tmp_path / "a.csv").preprocessing)
 
 

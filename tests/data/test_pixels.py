@@ -23,7 +23,7 @@ def load(data, trained=None):
 
 def assert_kept(dataset, signal, where=...):
     signal = signal.reshape(dataset.items.shape)
-    error = np.abs(dataset.preprocessing.from_stored(dataset.items / 255) - signal)
+    error = np.abs(dataset.preprocessing.in_file_units(dataset.items / 255) - signal)
     for channel in range(signal.shape[3]):
         assert len(np.unique(dataset.items[..., channel])) >= 100
         assert error[..., channel][where].max() <= np.ptp(signal[..., channel][where]) / 200
