@@ -205,7 +205,7 @@ import os, shutil, sys, numpy, disvae_cli
 from disvae_cli.runs.sessions import session
 
 def copy_halfway(status):
-    if status.step == 35:
+    if status.step == 60:  # the last checkpoint is not written yet
         shutil.copytree(sys.argv[2], sys.argv[2] + "-halfway")
 
 session.STATUS_SECONDS = -1
