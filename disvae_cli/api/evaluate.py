@@ -24,6 +24,7 @@ def evaluate(
     factors: Any = None,
     shuffle: bool = True,
     levels: bool = False,
+    statistics: bool | None = None,
     output: str | Path | None = None,
     heat_map: str | Path | None = None,
     force: bool = False,
@@ -38,6 +39,8 @@ def evaluate(
     The other keywords are the options of `disvae evaluate`.
     `factors` is the path of a table of labels, an N x K array, or a mapping from names to columns.
     With `levels`, the result also has what noise and a perfect code score on the same labels.
+    `statistics` is whether to give the labels' plain statistics and the latents' shares of the variance.
+    By default they are given unless `metrics` names any single score.
     `loaded` is what `run.dataset` gave for the same options, which is then not read again.
     A run that is scored on its own data keeps the result in its folder, as scores.h5.
     """
@@ -46,15 +49,16 @@ def evaluate(
 
     known = evaluate_options()
     options = parse_all(known, {name: data_options.pop(name, None) for name in known})
-    words, *sampling = (
+    words, excluded, seed, repeats = (
         options.pop(name, known[name].default) for name in ("metrics", "exclude_factors", "seed", "repeats")
     )
-    excluded, seed, repeats = sampling
+    if statistics is None:
+        statistics = all(word.lower() in ("default", "all") for word in words)
     all_cyclic = any(choose_scores([word]) == ("d_lsbd",) for word in words)
     place, scores = locate(source), choose_scores(words)
     if "region" in options or (not words and isinstance(place, Run) and is_rule(place.config.withhold)):
         scores = choose_scores([*scores, "withheld"])
-    request = Request(scores, excluded, seed, repeats, shuffle, options, all_cyclic, with_levels=levels)
+    request = Request(scores, excluded, seed, repeats, shuffle, options, all_cyclic, levels, statistics)
     named = data_options | ({"factors": factors} if isinstance(factors, str | Path) else {})
     inputs = Inputs(place, named)
     for path, suffixes in (output, HDF5_SUFFIXES), (heat_map, FIGURE_SUFFIXES):

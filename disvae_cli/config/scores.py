@@ -47,7 +47,7 @@ enter(
     _metric("sap_continuous", "sap", "squared Pearson correlation", Score("SAP, continuous", COMPACTNESS)),
     _metric(
         "dci",
-        "dci",
+        "trees.dci",
         "gradient boosting, 100 rounds, depth 3, rate 0.1, impurity importance",
         {
             "dci_completeness": Score("DCI completeness", COMPACTNESS),
@@ -105,7 +105,7 @@ enter(
     _metric("mcc", "mcc", "Pearson correlation, Hungarian matching", Score("MCC", COMPACTNESS), by_default=False),
     _metric("dcimig", "information", _BINNED, Score("DCIMIG", MODULARITY), by_default=False),
     *(
-        _metric(name, "downstream", "gradient boosting, as for DCI", scores, held_out=True, by_default=False)
+        _metric(name, "trees.downstream", "gradient boosting, as for DCI", scores, held_out=True, by_default=False)
         for name, scores in {
             "downstream": {"downstream": Score("Downstream accuracy", INFORMATIVENESS)},
             "efficiency": {"efficiency": Score("Efficiency", INFORMATIVENESS)},

@@ -1,14 +1,19 @@
 """How well a model fits items: the scores that need more than codes."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from disvae_cli.metrics.result import Result, Undefined
-from disvae_cli.metrics.sample import standardised
+from disvae_cli.metrics.result import Result, Undefined, ratio
+from disvae_cli.metrics.sample import as_columns, standardised
 from disvae_cli.records.codes import Encoded
+from disvae_cli.records.label_statistics import ICA, PCA
 
 LIKELIHOOD_ITEMS, FEWEST_SEEN = 256, 30
+ICA_ROWS = 5000
+# The shares of the variance decode about this many values, within these limits on the number of codes.
+SHARE_VALUES, FEWEST_DECODED, MOST_DECODED = 1 << 22, 1200, 30_000
 
 
 class Side(NamedTuple):
@@ -22,6 +27,8 @@ class Fit(Protocol):
     """A model and the items that it is scored on."""
 
     constant: float  # that the losses leave out
+    codes: np.ndarray  # N x D
+    width: int  # the number of values in an item
 
     @property
     def losses(self) -> np.ndarray:
@@ -35,9 +42,11 @@ class Fit(Protocol):
     def features(self) -> np.ndarray:
         """Of the first items, flattened."""
 
+    @property
     def training_features(self) -> np.ndarray: ...
 
-    def predicted(self, count: int) -> np.ndarray: ...
+    def predicted(self, codes: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """The features that these codes decode to, with the covariates of the items `among`."""
 
     def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray | None: ...
 
@@ -52,20 +61,66 @@ def _needed(fit: Fit | None) -> Fit:
 
 
 def explained(fit: Fit | None) -> float:
-    features = _needed(fit).features
-    return _share(features, _needed(fit).predicted(len(features)))
+    fit = _needed(fit)
+    first = np.arange(len(fit.features))
+    return _share(fit.features, fit.predicted(fit.codes[first], first))
 
 
 def explained_pca(fit: Fit | None, active: np.ndarray) -> float:
     """Fitted to the training items, with as many components as there are active latents."""
+    fit = _needed(fit)
+    centre, axes = _principal_axes(fit.training_features, int(active.sum()))
+    return _share(fit.features, centre + np.nan_to_num(fit.features - centre) @ axes.T @ axes)
+
+
+def _principal_axes(training: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     from sklearn.utils.extmath import randomized_svd
 
-    features, training = _needed(fit).features, _needed(fit).training_features()
-    centre, count = _column_means(training), min(int(active.sum()), *training.shape)
+    centre, count = _column_means(training), min(count, *training.shape)
     centred = np.nan_to_num(training - centre)
     _, _, axes = randomized_svd(centred, max(1, count), n_oversamples=54, n_iter=3, random_state=0)
-    axes = axes[:count]
-    return _share(features, centre + np.nan_to_num(features - centre) @ axes.T @ axes)
+    return centre, axes[:count]
+
+
+def linear_baselines(training: np.ndarray, count: int, pieces: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
+    """The codes that PCA and FastICA, fitted to the training features, give to the features in `pieces`."""
+    from sklearn.decomposition import FastICA
+
+    from disvae_cli.metrics.linear import small_fits
+
+    centre, axes = _principal_axes(training, count)
+
+    def project(features: np.ndarray) -> np.ndarray:
+        offsets = features - centre
+        offsets[np.isnan(offsets)] = 0
+        return (offsets @ axes.T).astype(np.float64)
+
+    fitted = project(training[:ICA_ROWS])
+    varies = fitted.std(0) > 1e-5 * fitted.std(0).max()  # the data may have fewer dimensions than the code
+    if not varies.any():
+        raise Undefined("the items do not vary")
+    components = np.concatenate([project(piece)[:, varies] for piece in pieces])
+    with small_fits():
+        sources = FastICA(random_state=0).fit(fitted[:, varies]).transform(components)
+    return {PCA: components, ICA: sources}
+
+
+def variance_shares(fit: Fit, active: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """D: each latent's share of the variance that the code explains. For PCA they are the eigenvalues' shares.
+
+    A latent's part is the squared change of a decoded item when that latent alone takes another item's value: Sobol's
+    total effect. It needs no linear decoder and no order of the values. What latents do together counts for each.
+    """
+    latents = np.flatnonzero(active)
+    budget = np.clip(SHARE_VALUES // fit.width, FEWEST_DECODED, MOST_DECODED)
+    own = np.resize(rng.permutation(len(fit.codes)), max(64, budget // (len(latents) + 1)))
+    other = rng.permutation(own)
+    decoded, effects = fit.predicted(fit.codes[own], own), np.zeros(len(active))
+    for latent in latents:
+        swapped = fit.codes[own]
+        swapped[:, latent] = fit.codes[other, latent]
+        effects[latent] = np.nansum(np.square(fit.predicted(swapped, own) - decoded), dtype=np.float64)
+    return ratio(effects, effects.sum(keepdims=True))
 
 
 def _column_means(features: np.ndarray) -> np.ndarray:
@@ -108,7 +163,7 @@ def log_likelihood(fit: Fit | None, encoded: Encoded, rng: np.random.Generator, 
     return elbo(fit, encoded) + float(np.mean(estimates + fit.losses[few] + fit.constant + fit.kls[few]))
 
 
-def withheld(fit: Fit | None, region: str | None, rng: np.random.Generator) -> Result:
+def withheld(fit: Fit | None, encoded: Encoded, region: str | None, rng: np.random.Generator) -> Result:
     """R squared is against each factor's variance outside the region, since inside it a factor may be constant."""
     from sklearn.neural_network import MLPRegressor
 
@@ -128,7 +183,8 @@ def withheld(fit: Fit | None, region: str | None, rng: np.random.Generator) -> R
     if not targets:
         raise Undefined("no factor varies outside the region")
     y, fitted = np.concatenate(targets, 1), 2 * count // 3
-    x = standardised(np.concatenate([seen.codes, unseen.codes]), seen.codes)
+    x, _ = as_columns(np.concatenate([seen.codes, unseen.codes]), encoded.class_latents)
+    x = standardised(x, x[:count])
     settings = {"batch_size": min(128, fitted // 8), "learning_rate_init": 3e-3, "max_iter": 60}
     with small_fits():
         reader = MLPRegressor(hidden_layer_sizes=(64, 64), random_state=int(rng.integers(1 << 31)), **settings)

@@ -24,17 +24,21 @@ def infomec(sample: Sample, rng: np.random.Generator) -> Result:
         features = OneHotEncoder().fit_transform(codes)
     else:
         spread = np.subtract(*np.percentile(codes, [75, 25], axis=0))
-        active = spread > spread.max() / 10
+        widest = spread[~sample.class_latents].max(initial=0)
+        active = np.where(sample.class_latents, np.ptp(codes, axis=0) > 0, spread > widest / 10)
         untied = standardised(codes, codes) + 1e-10 * rng.standard_normal(codes.shape)
         information = np.empty((len(classes), codes.shape[1]))
         for d, latent in enumerate(np.ascontiguousarray(untied.T)):
+            if sample.class_latents[d]:
+                information[:, d] = sample.information[:, d]
+                continue
             order = latent.argsort()
             information[:, d] = [neighbour_information(latent[order], y[order]) for y in classes]
         features = sample.features[sample.train]
 
     def explained(label: Label, rng: np.random.Generator) -> float:
         y = label.classes[sample.train]
-        model = LogisticRegression(C=np.inf, class_weight="balanced").fit(features, y)
+        model = LogisticRegression(alpha=0.0, class_weight="balanced").fit(features, y)
         return max(0.0, 1 - log_loss(y, model.predict_proba(features)) / np.log(len(model.classes_)))
 
     shares = information / sample.entropies[:, None]

@@ -28,13 +28,25 @@ def usable_labels(
     known = ~np.isnan(factors.values)
     counts = known.sum(0)
     for k in np.flatnonzero(kept & (2 * counts < counts[kept].max(initial=0))):
-        note(f"The factor '{factors.names[k]}' was left out: only {counts[k]:,} rows have a value for it.")
+        note(f"The factor '{factors.names[k]}' was left out of the papers' scores: only {counts[k]:,} rows have it.")
         kept[k] = False
     complete = known[:, kept].all(1)
     if not complete.all():
-        note(f"{np.sum(~complete):,} of {len(complete):,} rows lack a label, and were not scored against the factors.")
+        note(f"{np.sum(~complete):,} of {len(complete):,} rows lack a label, and are left out of the papers' scores.")
     columns = tuple(column for column, keep in zip(factors.columns, kept, strict=True) if keep)
     return Factors(factors.values if kept.all() else factors.values[:, kept], columns), complete
+
+
+def is_grid(factors: Factors) -> bool:
+    """Whether they are a grid, or a sample of one: each one's values come evenly, and combinations hardly recur."""
+    values = factors.values
+    if values.dtype.kind == "f" or values.shape[1] < 2:
+        return False
+    counts = [np.unique(column, return_counts=True)[1] for column in values.T]
+    if not all(count.min() >= max(2, count.max() / 2) for count in counts):
+        return False
+    first = values[:TRAIN_ROWS]
+    return len(np.unique(first, axis=0)) >= 0.8 * len(first)
 
 
 def split_rows(labelled: np.ndarray, shuffle: bool, seed: int) -> Split:

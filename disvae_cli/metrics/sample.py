@@ -10,7 +10,7 @@ import numpy as np
 
 from disvae_cli.config.process import usable_cores
 from disvae_cli.config.scores import BINS
-from disvae_cli.records.codes import Encoded
+from disvae_cli.records.codes import OTHER_CLASS, Encoded
 from disvae_cli.records.factors import Factors
 from disvae_cli.records.latents import Latent
 
@@ -36,7 +36,7 @@ class Label:
 class Sample:
     """N rows, of which the first `train_rows` fit the estimators and the others test them."""
 
-    codes: np.ndarray  # N x D float64
+    codes: np.ndarray  # N x D float64; a class latent's numbers have no order
     latents: tuple[Latent, ...]
     labels: tuple[Label, ...]
     train_rows: int
@@ -49,6 +49,10 @@ class Sample:
     @property
     def test(self) -> slice:
         return slice(self.train_rows, None)
+
+    @cached_property
+    def class_latents(self) -> np.ndarray:
+        return np.array([latent.kind == "class" for latent in self.latents])
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -66,7 +70,8 @@ class Sample:
 
     @cached_property
     def binned(self) -> list[np.ndarray]:
-        return [equal_bins(column) for column in self.codes[self.train].T]
+        columns = zip(self.codes[self.train].T, self.class_latents, strict=True)
+        return [column.astype(int) if is_class else equal_bins(column) for column, is_class in columns]
 
     @cached_property
     def information(self) -> np.ndarray:
@@ -77,10 +82,18 @@ class Sample:
 
     @cached_property
     def correlation(self) -> np.ndarray:
-        """K x D: Pearson's, between each factor and each latent. That of a constant latent is 0."""
+        """K x D: Pearson's, between each factor and each latent. That of a constant latent is 0.
+
+        For a class latent it is the correlation ratio: the factor's correlation with its mean in each class.
+        """
         codes = self.codes[self.train]
         values = np.stack([label.values[self.train] for label in self.labels], 1)
-        return standardised(values, values).T @ standardised(codes, codes) / len(codes)
+        values = standardised(values, values)
+        correlation = values.T @ standardised(codes, codes) / len(codes)
+        for d in np.flatnonzero(self.class_latents):
+            members = one_hot(codes[:, d])
+            correlation[:, d] = np.sqrt((np.square(values.T @ members) / members.sum(0)).sum(1) / len(codes))
+        return correlation
 
     def each_label(self, work: Callable[[Label, np.random.Generator], T], rng: np.random.Generator) -> list[T]:
         """Do the work for every factor, on threads. The number of threads does not change the result."""
@@ -139,21 +152,47 @@ def _label(factors: Factors, k: int, train_rows: int, note: Callable[[str], None
 
 
 def on_a_line(encoded: Encoded) -> np.ndarray:
-    """The codes as numbers that can be ordered. A circle is cut open at the widest gap between its angles."""
+    """The codes as numbers that can be ordered. A circle is cut open at the widest gap between its angles.
+
+    Classes cannot be ordered. They are numbered as they first appear, so that no score depends on their names.
+    """
     codes = encoded.mean.astype(np.float64)
     angles = codes[:, encoded.circles] % (2 * np.pi)
     ordered = np.sort(angles, 0)
     after_gap = np.diff(ordered, axis=0, prepend=ordered[-1:] - 2 * np.pi).argmax(0)
     line = (angles - np.take_along_axis(ordered, after_gap[None], 0)) % (2 * np.pi)
     codes[:, encoded.circles] = line - line.mean(0)
+    for d in np.flatnonzero(encoded.class_latents):
+        codes[:, d] = one_hot(codes[:, d]).argmax(1)
     return codes
 
 
+def one_hot(classes: np.ndarray) -> np.ndarray:
+    """N x C, with the classes in the order in which they first appear."""
+    classes = classes.round()
+    first_rows = np.sort(np.unique(classes, return_index=True)[1])
+    return (classes[:, None] == classes[first_rows]).astype(np.float64)
+
+
+def as_columns(codes: np.ndarray, class_latents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes with a column for each class of a class latent, and the latent that each column comes from."""
+    blocks = [one_hot(codes[:, d]) if is_class else codes[:, [d]] for d, is_class in enumerate(class_latents)]
+    return np.hstack(blocks), np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+
+
 def as_points(codes: np.ndarray, latents: Sequence[Latent]) -> np.ndarray:
-    """N x D x 1, or N x D x 2 for angles, in which distances are Euclidean."""
-    if not any(circles := [latent.is_circle for latent in latents]):
-        return codes[..., None]
-    return np.stack([np.where(circles, np.cos(codes), codes), np.sin(codes) * circles], -1)
+    """N x D x W, in which distances are Euclidean. An angle lies on a circle, and classes lie equally far apart."""
+    wide = {}
+    for d, latent in enumerate(latents):
+        if latent.is_circle:
+            wide[d] = np.c_[np.cos(codes[:, d]), np.sin(codes[:, d])]
+        elif latent.kind == "class":
+            wide[d] = one_hot(codes[:, d]) * np.sqrt(OTHER_CLASS / 2)
+    points = np.zeros((*codes.shape, max((block.shape[1] for block in wide.values()), default=1)))
+    points[..., 0] = codes
+    for d, block in wide.items():
+        points[:, d, : block.shape[1]] = block
+    return points
 
 
 def standardised(codes: np.ndarray, reference: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from disvae_cli.metrics.result import Result, averaged, need_two, top_gap
-from disvae_cli.metrics.sample import Sample
+from disvae_cli.metrics.sample import Sample, one_hot
 
 SVM_C = 0.01
 
@@ -22,10 +22,20 @@ def sap(sample: Sample, rng: np.random.Generator) -> Result:
         order = latent[sample.train].argsort()
         for k, label in enumerate(sample.labels):
             known, target = targets[k]
-            lines = fit_svm(latent[order], target[order])
-            predicted = known[(latent[sample.test, None] * lines[:, 0] + lines[:, 1]).argmax(1)]
+            if sample.class_latents[d]:
+                predicted = known[_class_by_class(one_hot(latent), target)]
+            else:
+                lines = fit_svm(latent[order], target[order])
+                predicted = known[(latent[sample.test, None] * lines[:, 0] + lines[:, 1]).argmax(1)]
             accuracy[k, d] = np.mean(predicted == label.classes[sample.test])
     return averaged("sap", top_gap(accuracy), sap_accuracy=accuracy)
+
+
+def _class_by_class(members: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """For each test row, the label that is most often in its class. As in the SVM, all labels weigh the same."""
+    truth = target[:, None] == np.arange(target.max() + 1)
+    shares = members[: len(target)].T @ truth / truth.sum(0)  # the latent's classes x the label's
+    return shares.argmax(1)[members[len(target) :].argmax(1)]
 
 
 def fit_svm(x: np.ndarray, target: np.ndarray) -> np.ndarray:

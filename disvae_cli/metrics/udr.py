@@ -6,7 +6,7 @@ import numpy as np
 
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.metrics.result import ratio
-from disvae_cli.metrics.sample import on_a_line, standardised
+from disvae_cli.metrics.sample import as_columns, on_a_line, standardised
 from disvae_cli.records.codes import Encoded
 
 INFORMATIVE_KL = 0.01
@@ -36,5 +36,7 @@ def udr(models: list[Encoded]) -> np.ndarray:
 def _informative_codes(model: Encoded) -> np.ndarray:
     """Only a Gaussian's KL says whether a latent is used. Other kinds are judged by their variance."""
     kl = model.kl() if model.kind == "gaussian" else None
-    codes = on_a_line(model)[:, model.active() if kl is None else kl > INFORMATIVE_KL]
+    is_used = model.active() if kl is None else kl > INFORMATIVE_KL
+    columns, owners = as_columns(on_a_line(model), model.class_latents)
+    codes = columns[:, is_used[owners]]
     return standardised(codes, codes)

@@ -17,6 +17,8 @@ def active_units(encoded: Encoded) -> int:
 
 
 def gaussian_tc(encoded: Encoded) -> float:
+    if encoded.class_latents.any():
+        raise Undefined("a class latent has no order, so no Gaussian fits it")
     codes = on_a_line(encoded)
     codes = codes[:, np.ptp(codes, axis=0) > 0]
     need_two(codes.shape[1], "latents that vary")
@@ -34,9 +36,11 @@ def kl(encoded: Encoded) -> float:
 
 def kl_split(encoded: Encoded, rng: np.random.Generator) -> Result:
     """Chen et al.'s three parts of the KL, from posterior samples weighed under the mixture of all N posteriors."""
+    if any(latent.family != "gaussian" for latent in encoded.latents):
+        raise Undefined("needs Gaussian latents with the standard normal prior")
+    if encoded.logvar is None:
+        raise Undefined("needs the posterior's variance (logvar)")
     total = kl(encoded)
-    if encoded.kind != "gaussian" or encoded.logvar is None:
-        raise Undefined("needs Gaussian latents")
     mean, logvar = (
         np.ascontiguousarray(part.T[~encoded.poses], np.float32) for part in (encoded.mean, encoded.logvar)
     )  # D x N

@@ -1,11 +1,12 @@
 """The result of scoring a set of codes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from disvae_cli.records.codes import is_active
+from disvae_cli.records.label_statistics import LabelStatistics, TextTable, best_latent_table, whole_code_table
 
 # A latent matches a factor when it holds this share of the factor's entropy beyond chance,
 # and this many times its share of any other factor.
@@ -24,15 +25,33 @@ class Evaluation:
     factor_names: tuple[str, ...] = ()
     matrices: dict[str, np.ndarray] = field(default_factory=dict)  # each K x D
     per_factor: dict[str, np.ndarray] = field(default_factory=dict)  # each K
-    per_latent: dict[str, np.ndarray] = field(default_factory=dict)  # each D: "variance", "active", and any "kl"
+    per_latent: dict[str, np.ndarray] = field(default_factory=dict)  # each D: variance, active, kl, variance_share
     settings: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     weights_id: str | None = None
     latent_names: tuple[str, ...] = ()
     levels: dict[str, np.ndarray] = field(default_factory=dict)  # what noise, and a perfect code, would score
+    labels: dict[str, LabelStatistics] = field(default_factory=dict)  # the plain statistics, by each label's name
 
     def name_of(self, latent: int | None) -> str:
-        return "none" if latent is None else self.latent_names[latent] if self.latent_names else f"z{latent}"
+        if latent is None:
+            return "none"
+        return self.latent_names[latent] if self.latent_names else f"z{latent}"
+
+    @property
+    def labels_lead(self) -> bool:
+        """The plain statistics lead for a user's labels, and the papers' scores for benchmark data."""
+        return bool(self.labels) and not self.settings["benchmark"]
+
+    def label_tables(self) -> tuple[TextTable, TextTable]:
+        latent_names = {name: self.name_of(label.own.latent) for name, label in self.labels.items()}
+        return best_latent_table(self.labels, latent_names), whole_code_table(self.labels)
+
+    def variance_shares(self) -> dict[str, float]:
+        """Each active latent's share of the explained variance, by name and largest first. It needs a run."""
+        if (shares := self.per_latent.get("variance_share")) is None:
+            return {}
+        return {self.name_of(latent): float(shares[latent]) for latent in (-shares).argsort() if self.active[latent]}
 
     @property
     def information(self) -> np.ndarray | None:
@@ -51,11 +70,18 @@ class Evaluation:
         return is_active(self.per_latent["variance"], self.per_latent.get("kl"))
 
     def best_latents(self) -> dict[str, int | None]:
+        """Each label's best latent, or None, by whichever statistics lead."""
+        if self.labels_lead:
+            return {name: label.own.latent for name, label in self.labels.items()}
+        return self.most_informative()
+
+    def most_informative(self) -> dict[str, int | None]:
         """For each factor, the active latent that holds most of it, if that beats chance."""
         if self.information is None:
             return {}
         # Bare codes with no active latent are merely on a small scale.
-        shares = self.information * (self.active | ("kl" not in self.per_latent and not self.active.any()))
+        is_small = "kl" not in self.per_latent and not self.active.any()
+        shares = np.where(self.active | is_small, self.information, 0)
         best = zip(self.factor_names, shares, self.chance, strict=True)
         return {name: int(row.argmax()) if row.max() > chance else None for name, row, chance in best}
 
@@ -63,17 +89,17 @@ class Evaluation:
         """Both must be of the same weights, rows and labels."""
         parts = {
             part: getattr(self, part) | getattr(newer, part)
-            for part in ("scores", "spreads", "matrices", "per_factor", "levels")
+            for part in ("scores", "spreads", "matrices", "per_factor", "per_latent", "levels", "labels")
         }
         skipped = {name: why for name, why in (self.skipped | newer.skipped).items() if name not in parts["scores"]}
         settings = newer.settings | {
             "estimators": self.settings["estimators"] | newer.settings["estimators"],
             "options": self.settings["options"] | newer.settings["options"],
+            "statistics": self.settings.get("statistics") or newer.settings["statistics"],
             "test_rows": max(self.settings["test_rows"], newer.settings["test_rows"]),
         }
-        return replace(
-            newer, **parts, skipped=skipped, settings=settings, notes=tuple(dict.fromkeys(self.notes + newer.notes))
-        )
+        notes = tuple(dict.fromkeys(self.notes + newer.notes))
+        return replace(newer, **parts, skipped=skipped, settings=settings, notes=notes)
 
     def leading_latents(self, most: int) -> list[int]:
         """Up to `most` latents, in index order: those that hold the most of any factor."""
@@ -91,6 +117,11 @@ class Evaluation:
         return self.factor_names[best] if shares[best] >= max(MATCH_INFORMATION, MATCH_LEAD * runner_up) else None
 
     def to_json(self) -> dict[str, Any]:
+        best = self.best_latents()
+        factors = {
+            name: {"best_latent": best.get(name)} | {key: float(values[k]) for key, values in self.per_factor.items()}
+            for k, name in enumerate(self.factor_names)
+        }
         return {
             "title": self.title,
             "scores": self.scores,
@@ -101,10 +132,8 @@ class Evaluation:
                 for name, (noise, perfect) in self.levels.items()
                 if np.isfinite(perfect)
             },
-            "factors": {
-                name: {"best_latent": latent} | {key: float(values[k]) for key, values in self.per_factor.items()}
-                for k, (name, latent) in enumerate(self.best_latents().items())
-            },
+            "labels": {name: asdict(label) for name, label in self.labels.items()},
+            "factors": factors,
             "latents": {name: values.tolist() for name, values in self.per_latent.items()},
             "matrices": {name: matrix.tolist() for name, matrix in self.matrices.items()},
             "settings": self.settings,

@@ -7,7 +7,7 @@ import numpy as np
 from disvae_cli.api.evaluate import evaluate
 from disvae_cli.api.traverse import most_cells, traverse
 from disvae_cli.api.verdict import verdict
-from disvae_cli.config.scores import GROUPS, MEANINGS, VITAL, WITHHELD, choose_scores, score_of
+from disvae_cli.config.scores import GROUPS, MEANINGS, VITAL, WITHHELD, score_of
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.figures.heat_map import heat_map
 from disvae_cli.figures.torus import torus
@@ -87,21 +87,13 @@ def _fine_traversal(
 
 
 def _evaluation(job: Job, dataset: Dataset | None) -> Evaluation | None:
-    run, options = job.run, {"loaded": dataset, "progress": job.progress, **job.hardware, **job.data_options}
-    kept = None if job.data_options else kept_evaluation(run, dataset)
-    if dataset is None or (kept and dataset.factors is None):
+    kept = None if job.data_options else kept_evaluation(job.run, dataset, in_full=dataset is not None)
+    if kept or dataset is None:
         return kept
+    options = {"loaded": dataset, "progress": job.progress, **job.hardware, **job.data_options}
     if dataset.factors is None:
-        return evaluate(run, metrics=[*VITAL, "explained_pca", "kl"], **options)
-    if (
-        kept
-        and kept.factor_names
-        and kept.levels
-        and not kept.settings["excluded_factors"]
-        and {*choose_scores()} <= {*kept.scores, *kept.skipped}
-    ):
-        return kept
-    return evaluate(run, levels=True, **options)
+        return evaluate(job.run, metrics=[*VITAL, "explained_pca", "kl"], statistics=True, **options)
+    return evaluate(job.run, levels=True, **options)
 
 
 def _show_data(job: Job, traversal: Traversal) -> tuple[Examples, dict[str, Any]]:

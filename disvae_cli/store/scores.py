@@ -8,6 +8,7 @@ import h5py
 
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.files.hdf5 import check_format, new_hdf5, open_hdf5, plain_arrays
+from disvae_cli.records.label_statistics import LabelStatistics
 from disvae_cli.records.scores import Evaluation
 
 SCORES_FILE = "scores.h5"  # its name in a run folder
@@ -21,6 +22,7 @@ def write_scores(path: Path, evaluation: Evaluation) -> None:
         file.attrs.update(format=FORMAT, format_version=VERSION)
         for name in _DETAILS:
             file.attrs[name] = json.dumps(getattr(evaluation, name))
+        file.attrs["labels"] = json.dumps(evaluation.to_json()["labels"])
         for name in _NUMBERS + _ARRAYS:
             file.create_group(name, track_order=True).update(getattr(evaluation, name))
 
@@ -36,6 +38,8 @@ def read_scores(path: Path) -> Evaluation:
             fields |= {
                 name: {key: value.item() for key, value in _members(file, arrays, name).items()} for name in _NUMBERS
             }
+            labels = json.loads(file.attrs.get("labels", "{}"))
+            fields["labels"] = {name: LabelStatistics.from_json(stored) for name, stored in labels.items()}
             return Evaluation(**fields)
     except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError):
         raise DisvaeError(f"{path} is not a readable scores file. Run `disvae evaluate` again.") from None

@@ -170,6 +170,6 @@ def test_published_models_get_the_references_scores(disvae, reference_dir, name)
 def test_working_in_pieces_changes_no_score(monkeypatch):
     codes, factors = make_codes("rotated", (2, 3, 4), 600)
     whole = evaluate(codes, factors=factors, metrics="dci,beta,factor").scores
-    monkeypatch.setattr("disvae_cli.metrics.boosting.BLOCK", 2)
+    monkeypatch.setattr("disvae_cli.metrics.trees.boosting.BLOCK", 2)
     monkeypatch.setattr("disvae_cli.metrics.interventions._LATENTS_AT_ONCE", 200)
     assert evaluate(codes, factors=factors, metrics="dci,beta,factor").scores == pytest.approx(whole, abs=1e-9)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
+from rich.table import Table
 from rich.text import Text
 
 from disvae_cli.cli.terminal.display import out, plain, result, table
@@ -11,6 +12,7 @@ from disvae_cli.config.catalog import Score
 from disvae_cli.config.scores import GENERALISATION, GROUPS, MEANINGS, level_text, score_of, score_text
 
 if TYPE_CHECKING:
+    from disvae_cli.records.label_statistics import TextTable
     from disvae_cli.records.scores import Evaluation
 
 _PER_FACTOR = {
@@ -24,6 +26,8 @@ _PER_FACTOR = {
 _NAME_WIDTH, _CELL_WIDTH = 18, 5
 _LEADING = ("mig", "dci_completeness", "dci_disentanglement", "factor", "dci_informativeness", "neighbours", "d_lsbd")
 _LEADING_WITHOUT_LABELS = ("explained", "explained_pca", "reconstruction", "kl", "gaussian_tc", "active_latents")
+_BESIDE_LABELS = ("mig", "dci_disentanglement", "neighbours")
+_MOST_SHARES = 12
 _ASKED_FOR = (GENERALISATION, Score.group)
 # Backgrounds from the 256-colour palette, dark to bright, each with a text colour that shows on it.
 _HEAT = [
@@ -36,66 +40,147 @@ def show_evaluation(evaluation: "Evaluation", verdict: Sequence[str], in_full: b
     result(evaluation.title, "bold")
     for line in verdict:
         result(line)
-    leading = _LEADING if evaluation.factor_names else _LEADING_WITHOUT_LABELS
-    names = [name for name in evaluation.scores if in_full or name in leading or score_of(name).group in _ASKED_FOR]
+    if evaluation.labels_lead:
+        _show_labels(evaluation)
+    names = list(evaluation.scores) if in_full else _leading_scores(evaluation)
     if names:
         _show_scores(evaluation, names, in_full)
-    if evaluation.information is not None:
-        if in_full:
-            _show_factors(evaluation)
-        _show_heat_map(evaluation)
-        if not in_full:
-            best = (f"{name} {evaluation.name_of(latent)}" for name, latent in evaluation.best_latents().items())
-            result(f"Best latents: {', '.join(best)}")
-    elif "kl" in evaluation.per_latent and in_full:
-        _show_latents(evaluation)
     if in_full:
-        _show_skipped(evaluation)
-    more = len(evaluation.scores) - len(names)
-    result(_rows_used(evaluation) + f". --details has {more} more scores." * (not in_full), "dim")
+        _show_details(evaluation)
+    elif evaluation.labels_lead:
+        _show_best_latents(evaluation)
+        names += _show_in_a_line(evaluation)
+    elif evaluation.information is not None:
+        _show_heat_map(evaluation)
+        _show_best_latents(evaluation)
+    _show_shares(evaluation, in_full)
+    footer = _rows_used(evaluation)
+    if not in_full:
+        footer += f". --details has {len(evaluation.scores) - len(names)} more scores."
+    result(footer, "dim")
+
+
+def _leading_scores(evaluation: "Evaluation") -> list[str]:
+    leading: Sequence[str] = _LEADING if evaluation.factor_names else _LEADING_WITHOUT_LABELS
+    if evaluation.labels_lead:
+        leading = ("d_lsbd",)
+    return [name for name in evaluation.scores if name in leading or score_of(name).group in _ASKED_FOR]
+
+
+def _show_details(evaluation: "Evaluation") -> None:
+    if evaluation.information is not None:
+        _show_factors(evaluation)
+        _show_heat_map(evaluation)
+    elif "kl" in evaluation.per_latent:
+        _show_latents(evaluation)
+    if evaluation.labels and not evaluation.labels_lead:
+        _show_labels(evaluation)
+    _show_skipped(evaluation)
+
+
+def _compact_table(*headers: str) -> Table:
+    made = table(*headers)
+    made.show_edge = False
+    made.collapse_padding = True
+    return made
+
+
+def _show_labels(evaluation: "Evaluation") -> None:
+    out.line()
+    for text in evaluation.label_tables():
+        out.print(_filled(text))
+        out.line()
+
+
+def _filled(text: "TextTable") -> Table:
+    """Only the labels' and the classes' names may wrap."""
+    made = _compact_table(*text.headers)
+    for column in made.columns:
+        column.no_wrap = column.header not in ("Label", "Direction")
+    for row in text.rows:
+        made.add_row(*map(plain, row))
+    return made
+
+
+def _show_best_latents(evaluation: "Evaluation") -> None:
+    best, most_informative = evaluation.best_latents(), evaluation.most_informative()
+    result("Best latents: " + ", ".join(f"{name} {evaluation.name_of(latent)}" for name, latent in best.items()))
+    bent = [name for name, latent in best.items() if latent is None and most_informative.get(name) is not None]
+    if bent:
+        result(f"The heat map of --details suggests a weak or bent relation for {', '.join(bent)}.")
+
+
+def _show_in_a_line(evaluation: "Evaluation") -> list[str]:
+    """The main scores of the papers. Returns their names."""
+    scores = {name: evaluation.scores[name] for name in _BESIDE_LABELS if name in evaluation.scores}
+    if scores:
+        result(", ".join(f"{score_of(name).title} {score_text(name, value)}" for name, value in scores.items()))
+    return list(scores)
+
+
+def _show_shares(evaluation: "Evaluation", in_full: bool) -> None:
+    shares = [f"{name} {share:z.1%}" for name, share in evaluation.variance_shares().items()]
+    if not in_full and len(shares) > _MOST_SHARES:
+        shares[_MOST_SHARES:] = ["..."]
+    if shares:
+        result(f"Shares of the explained variance: {', '.join(shares)}")
 
 
 def _rows_used(evaluation: "Evaluation") -> str:
     settings = evaluation.settings
-    rows = f"{settings['label_free_rows']:,} rows"
-    if evaluation.factor_names:
-        rows = (
-            f"{settings['train_rows']:,} training"
-            + f" and {settings['test_rows']:,} test" * bool(settings["test_rows"])
-            + " rows"
-        )
+    if not evaluation.factor_names:
+        rows = f"{settings['label_free_rows']:,}"
+    elif settings["test_rows"]:
+        rows = f"{settings['train_rows']:,} training and {settings['test_rows']:,} test"
+    else:
+        rows = f"{settings['train_rows']:,} training"
     seed, repeats = settings["seed"], settings["repeats"]
     seeds = f"seed {seed}" if repeats == 1 else f"mean over seeds {seed} to {seed + repeats - 1}"
-    held = f"; the fit is of {settings['fit_rows']:,} held-out items" if settings["held_out"] else ""
-    if settings.get("fit_is_of_training"):
-        held = "; the fit is of training items"
-    return f"{rows} of {settings['items']:,}, {seeds}{held}"
+    text = f"{rows} rows of {settings['items']:,}, {seeds}"
+    if evaluation.labels_lead:
+        text = f"The labels' tables are cross-validated. The rest: {text}"
+    if settings["held_out"]:
+        text += f"; the fit is of {settings['fit_rows']:,} held-out items"
+    elif settings.get("fit_is_of_training"):
+        text += "; the fit is of training items"
+    return text
 
 
 def _show_scores(evaluation: "Evaluation", shown: list[str], in_groups: bool) -> None:
-    levels = [">Noise", ">Perfect"] * bool(evaluation.levels)
-    scores = table("Score", ">Value", *[">Std. dev."] * bool(evaluation.spreads), *levels, "Meaning")
-    scores.show_edge, scores.collapse_padding, scores.columns[0].no_wrap = False, True, True
+    headers = ["Score", ">Value"]
+    if evaluation.spreads:
+        headers.append(">Std. dev.")
+    if evaluation.levels:
+        headers += [">Noise", ">Perfect"]
+    scores = _compact_table(*headers, "Meaning")
+    scores.columns[0].no_wrap = True
+    indent = " " if in_groups else ""
     for group in GROUPS:
         names = [name for name in shown if score_of(name).group == group]
         if names and in_groups:
             scores.add_row(group, style="bold")
         for name in names:
-            numbers = [score_text(name, part[name]) for part in (evaluation.scores, evaluation.spreads) if part]
-            ends = list(map(level_text, evaluation.levels[name])) if name in evaluation.levels else [""] * len(levels)
-            meaning = MEANINGS.get(name, "") + "; lower is better" * (score_of(name).better == "lower")
-            scores.add_row(
-                " " * in_groups + score_of(name).title, *numbers, *(Text(text, "dim") for text in (*ends, meaning))
-            )
+            scores.add_row(indent + score_of(name).title, *_score_cells(evaluation, name))
     out.line()
     out.print(scores)
     out.line()
 
 
+def _score_cells(evaluation: "Evaluation", name: str) -> list[Text]:
+    numbers = [score_text(name, part[name]) for part in (evaluation.scores, evaluation.spreads) if part]
+    levels = ["", ""] if evaluation.levels else []
+    if name in evaluation.levels:
+        levels = [level_text(level) for level in evaluation.levels[name]]
+    meaning = MEANINGS.get(name, "")
+    if score_of(name).better == "lower":
+        meaning += "; lower is better"
+    return [*map(Text, numbers), *(Text(text, "dim") for text in (*levels, meaning))]
+
+
 def _show_factors(evaluation: "Evaluation") -> None:
     shown = [name for name in _PER_FACTOR if name in evaluation.per_factor]
-    factors = table("Factor", ">Best latent", *(f">{_PER_FACTOR[name]}" for name in shown))
-    for k, (name, latent) in enumerate(evaluation.best_latents().items()):
+    factors = table("Factor", ">Most in", *(f">{_PER_FACTOR[name]}" for name in shown))
+    for k, (name, latent) in enumerate(evaluation.most_informative().items()):
         factors.add_row(
             plain(name),
             evaluation.name_of(latent),
@@ -118,25 +203,22 @@ def _show_heat_map(evaluation: "Evaluation") -> None:
         label.truncate(width, overflow="crop", pad=True)
         out.print(Text.assemble(" ", label, " ", *cells), soft_wrap=True)
 
-    line(
-        "",
-        [
-            *(
-                Text(f"{plain(evaluation.name_of(latent))[: _CELL_WIDTH - 1]} ".rjust(_CELL_WIDTH))
-                for latent in latents
-            ),
-            Text(" chance", "dim"),
-        ],
-    )
+    headers = [plain(evaluation.name_of(latent))[: _CELL_WIDTH - 1] for latent in latents]
+    line("", [*map(_cell, headers), Text(" chance", "dim")])
     for name, shares, chance in zip(names, evaluation.information[:, latents], evaluation.chance, strict=True):
-        line(name, [*(_cell(share, share > chance) for share in shares), Text(f"{100 * chance:7.0f}", "dim")])
+        cells = [_heat_cell(share, chance) for share in shares]
+        line(name, [*cells, Text(f"{100 * chance:7.0f}", "dim")])
     if "kl" in evaluation.per_latent:
-        line("KL, nats", [Text(f"{kl:z.1f} ".rjust(_CELL_WIDTH), "dim") for kl in evaluation.per_latent["kl"][latents]])
+        line("KL, nats", [_cell(f"{kl:z.1f}", "dim") for kl in evaluation.per_latent["kl"][latents]])
 
 
-def _cell(share: float, beats_chance: bool) -> Text:
-    text = f"{100 * share:.0f} " if share >= 0.005 else ". "
-    return Text(text.rjust(_CELL_WIDTH), _HEAT[min(int(share * len(_HEAT)), len(_HEAT) - 1) * int(beats_chance)])
+def _cell(text: str, style: str = "") -> Text:
+    return Text(f"{text} ".rjust(_CELL_WIDTH), style)
+
+
+def _heat_cell(share: float, chance: float) -> Text:
+    heat = min(int(share * len(_HEAT)), len(_HEAT) - 1) if share > chance else 0
+    return _cell(f"{100 * share:.0f}" if share >= 0.005 else ".", _HEAT[heat])
 
 
 def _show_latents(evaluation: "Evaluation") -> None:

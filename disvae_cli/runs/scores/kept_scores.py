@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from disvae_cli.config.errors import DisvaeError, JobError, notes
+from disvae_cli.config.scores import choose_scores
 from disvae_cli.data.dataset import Dataset
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.runs.run import Run
@@ -22,15 +23,29 @@ def with_label_source(evaluation: Evaluation, options: Mapping[str, Any], from_m
     return replace(evaluation, settings=evaluation.settings | {"label_options": None if from_memory else given})
 
 
-def kept_evaluation(run: Run, own: Dataset | None = None) -> Evaluation | None:
-    """What the folder holds, unless the run's data (`own`, if it has been read) or its labels now say otherwise."""
-    if (kept := _read(run)) is None or (own := own or run.own_dataset()) is None:
+def kept_evaluation(run: Run, own: Dataset | None = None, in_full: bool = False) -> Evaluation | None:
+    """What the folder holds, unless the run's data (`own`, if it has been read) or its labels now say otherwise.
+
+    With `in_full`, it must also hold all that a report would compute from that data.
+    """
+    kept = _read(run)
+    if kept is None or (own := own or run.own_dataset()) is None:
         return kept
+    if in_full and own.factors is not None and not _is_complete(kept):
+        return None
     if own.factors is None and (options := kept.settings["label_options"]) != {}:
-        own = own if options is None else run.own_dataset(**options)
-        if own and options is None:  # labels from Python cannot change behind our back
+        if options is None:  # labels from Python cannot change behind our back
             return kept if own.fingerprint == run.fingerprint else None
-    return kept if own and (own.fingerprint, _labels(own)) == (run.fingerprint, kept.settings["labels"]) else None
+        own = run.own_dataset(**options)
+    if own is None or own.fingerprint != run.fingerprint:
+        return None
+    return kept if _labels(own) == kept.settings["labels"] else None
+
+
+def _is_complete(kept: Evaluation) -> bool:
+    has_every_score = {*choose_scores()} <= {*kept.scores, *kept.skipped}
+    has_every_label = bool(kept.factor_names) and not kept.settings["excluded_factors"]
+    return has_every_score and has_every_label and bool(kept.levels) and bool(kept.settings.get("statistics"))
 
 
 def keep_evaluation(run: Run, evaluation: Evaluation, as_trained: bool) -> None:
@@ -58,11 +73,9 @@ def _read(run: Run) -> Evaluation | None:
         kept = read_scores(run.folder / SCORES_FILE) if run.folder else None
     except DisvaeError:
         return None
-    return (
-        replace(kept, latent_names=tuple(latent.name for latent in run.latents))
-        if kept and (kept.weights_id, kept.settings.get("fingerprint")) == (run.weights_id, run.fingerprint)
-        else None
-    )
+    if kept is None or (kept.weights_id, kept.settings.get("fingerprint")) != (run.weights_id, run.fingerprint):
+        return None
+    return replace(kept, latent_names=tuple(latent.name for latent in run.latents))
 
 
 def _labels(dataset: Dataset) -> str:

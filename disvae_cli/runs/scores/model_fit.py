@@ -33,7 +33,8 @@ class ModelFit:
         self.rows, self.codes = rows, encoded.mean
         self.seed, self.excluded, self.progress = seed, excluded, progress
         self.constant = model.inference.model.likelihood.constant
-        self.room = max(64, EXPLAINED_VALUES // math.prod(model.run.preprocessing.shape))  # items in memory at once
+        self.width = math.prod(model.run.preprocessing.shape)
+        self.room = max(64, EXPLAINED_VALUES // self.width)  # items in memory at once
 
     @cached_property
     def _losses(self) -> tuple[np.ndarray, np.ndarray]:
@@ -51,6 +52,7 @@ class ModelFit:
     def features(self) -> np.ndarray:
         return self.inference.features(self.items, self.rows[: min(EXPLAINED_ITEMS, self.room)])
 
+    @cached_property
     def training_features(self) -> np.ndarray:
         """From the scored data if that holds enough of the training items, and else from the run's own."""
         model, seen = self.model, self.model.seen
@@ -64,8 +66,8 @@ class ModelFit:
             rows = self.run.sample_rows[: self.room]
         return self.inference.features(model.dataset.items, model.without_strays(rows))
 
-    def predicted(self, count: int) -> np.ndarray:
-        return self.inference.predicted(self.codes[:count], self.items, self.rows[:count])
+    def predicted(self, codes: np.ndarray, among: np.ndarray) -> np.ndarray:
+        return self.inference.predicted(codes, self.items, self.rows[among])
 
     def log_likelihoods(self, among: np.ndarray, samples: int) -> np.ndarray | None:
         return self.inference.log_likelihood(self.items, self.rows[among], samples, self.seed, self.progress)
@@ -82,10 +84,8 @@ class ModelFit:
             own = factors.take(rows)
             numbers = [own.numbers(k) for k in range(len(own.names))]
             values = np.stack([own.values[:, k] if one is None else one for k, one in enumerate(numbers)], 1)
-            codes, losses = (
-                self.inference.encode(self.items, rows).mean,
-                self.inference.losses(self.items, rows, self.seed)[0],
-            )
+            codes = self.inference.encode(self.items, rows).mean
+            losses, _ = self.inference.losses(self.items, rows, self.seed)
             return Side(codes, losses, values, [one is None for one in numbers])
 
         return side(~inside), side(inside)

@@ -16,14 +16,17 @@ from disvae_cli.config.catalog import Metric
 from disvae_cli.config.errors import JobError, Progress, notes
 from disvae_cli.config.scores import BINS, FIT, METRICS, TEST_ROWS, TRAIN_ROWS
 from disvae_cli.data.cache import cache_folder, digest
+from disvae_cli.data.load import is_built_in
 from disvae_cli.data.rows import FEWEST_HELD_OUT
 from disvae_cli.files.atomic import replacing
 from disvae_cli.metrics import information, lsbd
+from disvae_cli.metrics.fit import variance_shares
 from disvae_cli.metrics.result import Result, Undefined
-from disvae_cli.metrics.rows import Split, split_rows, usable_labels
+from disvae_cli.metrics.rows import Split, is_grid, split_rows, usable_labels
 from disvae_cli.metrics.sample import Sample, make_sample, stand_ins
 from disvae_cli.records.codes import COLLAPSE_ADVICE, Encoded
 from disvae_cli.records.factors import Factors
+from disvae_cli.records.label_statistics import LabelStatistics
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.runs.scores.code_source import CodeSource
 from disvae_cli.runs.scores.model_fit import ModelFit
@@ -50,6 +53,7 @@ class Request:
     options: dict[str, Any] = field(default_factory=dict)  # of the metrics, as far as they were given
     all_cyclic: bool = False  # D_LSBD was asked for by name, so factors with no stated period are taken to be cyclic
     with_levels: bool = False
+    with_statistics: bool = False  # the labels' plain statistics, and the latents' shares of the variance
 
 
 class Scoring:
@@ -58,25 +62,17 @@ class Scoring:
         self.metrics = {name: one for name, one in METRICS.items() if one.scores.keys() & request.scores}
         self.notes: list[str] = []
         self.stages_done = 0
-        self.factors: Factors | None = None
-        labelled = np.zeros(source.count, bool)
-        if source.factors:
-            self.factors, labelled = usable_labels(source.factors, request.exclude_factors, self.note)
-            if source.label_seen is not None and source.label_seen.any():
-                count = source.label_seen.sum()
-                self.note(f"The {count:,} items whose labels guided this run are not scored against the factors.")
-                labelled &= ~source.label_seen
-        elif any(metric.needs_labels for metric in self.metrics.values()):
-            self.note(LABELS_ADVICE)
+        self.factors, labelled = self._usable_labels()
         self.seeds = range(request.seed, request.seed + request.repeats)
         self.splits = [split_rows(labelled, request.shuffle, seed) for seed in self.seeds]
         if not any(metric.held_out for metric in self.metrics.values()):
             self.splits = [replace(split, test=split.test[:0]) for split in self.splits]
-        model = source.model
-        new = model.seen.new_rows(model.dataset, TRAIN_ROWS) if model and model.seen else np.arange(0)
-        self.held = model.without_strays(new) if model and len(new) >= FEWEST_HELD_OUT else np.arange(0)
-        self.stray_count = len(new) - len(self.held) if len(self.held) else 0
-        needed = [self.held, *(rows for split in self.splits for rows in (split.plain, split.train, split.test))]
+        self.held, self.stray_count = self._held_out()
+        self.label_rows = self._label_rows()
+
+        needed = [self.held, *self.label_rows.values()]
+        for split in self.splits:
+            needed += [split.plain, split.train, split.test]
         try:
             self.grid: tuple[np.ndarray, list[int]] | Undefined = self._cyclic_grid()
             needed.append(self.grid[0].ravel())
@@ -85,6 +81,40 @@ class Scoring:
         self.rows = np.unique(np.concatenate(needed))
         self.encoded = source.encode(self.rows, self._within_stage)
         self.stages_done += 1
+
+    def _usable_labels(self) -> tuple[Factors | None, np.ndarray]:
+        """The factors of the papers' scores, and a mask of the rows that may be scored against them."""
+        source = self.source
+        if source.factors is None:
+            if any(metric.needs_labels for metric in self.metrics.values()):
+                self.note(LABELS_ADVICE)
+            return None, np.zeros(source.count, bool)
+        factors, labelled = usable_labels(source.factors, self.request.exclude_factors, self.note)
+        if source.label_seen is not None and source.label_seen.any():
+            count = source.label_seen.sum()
+            self.note(f"The {count:,} items whose labels guided this run are not scored against the factors.")
+            labelled &= ~source.label_seen
+        return factors, labelled
+
+    def _held_out(self) -> tuple[np.ndarray, int]:
+        """The rows that training never saw, if there are enough, and how many more were left out as strays."""
+        model = self.source.model
+        new = model.seen.new_rows(model.dataset, TRAIN_ROWS) if model and model.seen else np.arange(0)
+        if model is None or len(new) < FEWEST_HELD_OUT:
+            return np.arange(0), 0
+        held = model.without_strays(new)
+        return held, len(new) - len(held)
+
+    def _label_rows(self) -> dict[int, np.ndarray]:
+        """For each label's column, the rows of its plain statistics, in a random order."""
+        factors = self.source.factors
+        if factors is None or not self.request.with_statistics:
+            return {}
+        order = np.random.default_rng(self.request.seed).permutation(self.source.count)
+        if self.source.label_seen is not None:
+            order = order[~self.source.label_seen[order]]
+        kept = [k for k, name in enumerate(factors.names) if name not in self.request.exclude_factors]
+        return {k: order[~np.isnan(factors.values[order, k])][:TRAIN_ROWS] for k in kept}
 
     def note(self, message: str) -> None:
         if message not in self.notes:
@@ -105,54 +135,86 @@ class Scoring:
         return (self.source.model.run.sample if self.source.model else self.codes(self.splits[0].plain)).active()
 
     def evaluate(self) -> Evaluation:
-        plain = self.codes(self.splits[0].plain)
+        model, plain = self.source.model, self.codes(self.splits[0].plain)
         if not self.active().any():
             bare = SMALL_CODES_ADVICE if plain.logvar is None else COLLAPSE_ADVICE
-            self.note(self.source.model.run.collapse_advice if self.source.model else bare)
-        sample = self._sample(self.splits[0])
-        first = self._score(self.seeds[0], self.splits[0], sample)
-        others = zip(self.seeds[1:], self.splits[1:], strict=True)
-        results = [first, *(self._score(seed, split, self._sample(split)) for seed, split in others)]
-        skipped = {name: result.skipped[name] for result in results for name in result.skipped}
-        found = {name: [r.scores[name] for r in results] for name in self.request.scores if name not in skipped}
-        fitted = len(self.fit_rows(self.splits[0]))
-        if first.scores.get("kl_mutual_information", 0) > (ceiling := math.log(fitted)) - 0.5:
-            self.notes.append(  # not a warning: most readers never see that score
-                f"The KL's mutual information is near {ceiling:.1f} nats, the most that {fitted:,} items "
-                "can show. Any more of it is counted as total correlation."
-            )
-        kl = plain.kl()
+            self.note(model.run.collapse_advice if model else bare)
+        sample, fit = self._sample(self.splits[0]), self._fit(self.seeds[0], self.fit_rows(self.splits[0]))
+        first = self._score(self.seeds[0], self.splits[0], sample, fit)
+        results = [first]
+        for seed, split in zip(self.seeds[1:], self.splits[1:], strict=True):
+            results.append(self._score(seed, split, self._sample(split), self._fit(seed, self.fit_rows(split))))
+        skipped = {name: reason for result in results for name, reason in result.skipped.items()}
+        scored = [name for name in self.request.scores if name not in skipped]
+        by_seed = {name: [result.scores[name] for result in results] for name in scored}
+        self._note_kl_ceiling(first)
+        labels = self._label_statistics(fit)
         return Evaluation(
             title=self.source.title,
-            scores={name: values[0] if len(values) == 1 else float(np.mean(values)) for name, values in found.items()},
+            scores={name: found[0] if len(found) == 1 else float(np.mean(found)) for name, found in by_seed.items()},
             skipped={name: skipped[name] for name in self.request.scores if name in skipped},
-            spreads={name: float(np.std(values, ddof=1)) for name, values in found.items() if len(values) > 1},
+            spreads={name: float(np.std(found, ddof=1)) for name, found in by_seed.items() if len(found) > 1},
             latent_names=tuple(latent.name for latent in plain.latents),
             factor_names=tuple(label.name for label in sample.labels) if isinstance(sample, Sample) else (),
             matrices=first.matrices,
             per_factor=first.per_factor,
-            per_latent={"variance": plain.variance(), "active": self.active().astype(np.int64)}
-            | ({} if kl is None else {"kl": kl}),
+            per_latent=self._per_latent(plain),
             levels=self._levels(sample) if self.request.with_levels and isinstance(sample, Sample) else {},
+            labels=labels,
             settings=self._settings(sample),
             notes=tuple(self.notes),
-            weights_id=self.source.model.run.weights_id if self.source.model else None,
+            weights_id=model.run.weights_id if model else None,
         )
+
+    def _note_kl_ceiling(self, result: Result) -> None:
+        items = len(self.fit_rows(self.splits[0]))
+        ceiling = math.log(items)
+        if result.scores.get("kl_mutual_information", 0) > ceiling - 0.5:
+            self.notes.append(  # not a warning: most readers never see that score
+                f"The KL's mutual information is near {ceiling:.1f} nats, the most that {items:,} items "
+                "can show. Any more of it is counted as total correlation."
+            )
+
+    def _per_latent(self, plain: Encoded) -> dict[str, np.ndarray]:
+        found = {"variance": plain.variance(), "active": self.active().astype(np.int64)}
+        if (kl := plain.kl()) is not None:
+            found["kl"] = kl
+        if self.request.with_statistics and (model := self.source.model):
+            # The shares describe the decoder, and the held-out items alone may be too few to measure them.
+            fit = self._fit(self.request.seed, model.without_strays(self.splits[0].plain))
+            assert fit is not None
+            found["variance_share"] = variance_shares(fit, self.active(), np.random.default_rng(self.request.seed))
+        return found
+
+    def _label_statistics(self, fit: ModelFit | None) -> dict[str, LabelStatistics]:
+        if self.source.factors is None or not self.label_rows:
+            return {}
+        from disvae_cli.runs.scores.plain_statistics import label_statistics
+
+        active = self.active()
+        if not active.any() and fit is None and self.encoded.logvar is None:  # bare codes on a small scale
+            active = self.encoded.variance() > 0
+        if not active.any():
+            return {}
+        return label_statistics(self.source.factors, self.label_rows, self.codes, active, fit, self.note)
 
     def _levels(self, sample: Sample) -> dict[str, np.ndarray]:
         """What noise and a perfect code score. That takes seconds and depends on no model, so it is cached."""
-        metrics, pair = [one for one in self.metrics.values() if one.needs_labels], stand_ins(sample)
-        labels = hashlib.sha256(pair[1].codes.tobytes()).hexdigest()
-        key = digest(__version__, labels, pair[0].codes.shape, self.seeds[0], [one.name for one in metrics])
-        path, is_cached = cache_folder() / "levels" / f"{key}.json", all(one.is_built_in for one in metrics)
+        metrics = [metric for metric in self.metrics.values() if metric.needs_labels]
+        noise, perfect = stand_ins(sample)
+        labels = hashlib.sha256(perfect.codes.tobytes()).hexdigest()
+        key = digest(__version__, labels, noise.codes.shape, self.seeds[0], [metric.name for metric in metrics])
+        path = cache_folder() / "levels" / f"{key}.json"
+        is_cached = all(metric.is_built_in for metric in metrics)  # a plug-in's code may have changed
         try:
             scored = json.loads(path.read_text() if is_cached else "")
         except (OSError, ValueError):
-            scored = [self._metrics(metrics, self.seeds[0], self.splits[0], one, None).scores for one in pair]
+            seed, split = self.seeds[0], self.splits[0]
+            scored = [self._metrics(metrics, seed, split, codes, None).scores for codes in (noise, perfect)]
             with suppress(JobError, OSError), replacing(path) as scratch:
                 scratch.write_text(json.dumps(scored))
         names = [name for name in self.request.scores if name in scored[0]]
-        return {name: np.array([one.get(name, np.nan) for one in scored]) for name in names}
+        return {name: np.array([scores.get(name, np.nan) for scores in scored]) for name in names}
 
     def _within_stage(self, done: int, total: int) -> None:
         if self.progress:
@@ -181,20 +243,19 @@ class Scoring:
             return Undefined(f"needs at least {FEWEST_ROWS} labelled rows")
         if size < FEWEST_TRUSTED_ROWS:
             self.note(
-                f"There are too few labelled rows to trust the scores: {len(split.train):,} fit the estimators, "
+                f"There are too few labelled rows to trust the papers' scores: {len(split.train):,} fit them, "
                 f"against the standard {TRAIN_ROWS:,}. `disvae evaluate --repeats 10` shows the spread."
             )
         rows = np.concatenate([split.train, split.test])
         sample = make_sample(self.codes(rows), self.factors.take(rows), len(split.train), self.note)
         return sample if sample.labels else Undefined("no factor is left to score")
 
-    def _score(self, seed: int, split: Split, sample: Sample | Undefined) -> Result:
-        rows = self.fit_rows(split)
-        fit = (
-            ModelFit(self.source.model, rows, self.codes(rows), seed, self.request.exclude_factors, self._within_stage)
-            if self.source.model
-            else None
-        )
+    def _fit(self, seed: int, rows: np.ndarray) -> ModelFit | None:
+        if (model := self.source.model) is None:
+            return None
+        return ModelFit(model, rows, self.codes(rows), seed, self.request.exclude_factors, self._within_stage)
+
+    def _score(self, seed: int, split: Split, sample: Sample | Undefined, fit: ModelFit | None) -> Result:
         merged = self._metrics(self.metrics.values(), seed, split, sample, fit)
         if isinstance(sample, Sample):
             merged.take_in(information.information(sample, np.random.default_rng(seed)))
@@ -225,11 +286,8 @@ class Scoring:
         if metric.needs_labels:
             if isinstance(sample, Undefined):
                 raise sample
-            given |= {
-                "sample": sample,
-                "codes": sample.codes,
-                "factors": np.stack([one.values for one in sample.labels], 1),
-            }
+            factors = np.stack([label.values for label in sample.labels], 1)
+            given |= {"sample": sample, "codes": sample.codes, "factors": factors}
         options = {
             name: one.parse(name, self.request.options[name]) if name in self.request.options else one.default
             for name, one in metric.options.items()
@@ -239,8 +297,9 @@ class Scoring:
         return metric.call(**given, **options, rng=rng, grid=self.grid, codes_of=self.codes)
 
     def _settings(self, sample: Sample | Undefined) -> dict[str, Any]:
-        labels, split, request = sample.labels if isinstance(sample, Sample) else (), self.splits[0], self.request
-        return {
+        labels = sample.labels if isinstance(sample, Sample) else ()
+        split, request, model = self.splits[0], self.request, self.source.model
+        settings = {
             "data": self.source.origin,
             "items": self.source.count,
             "train_rows": len(split.train),
@@ -248,9 +307,11 @@ class Scoring:
             "label_free_rows": len(split.plain),
             "fit_rows": len(self.fit_rows(split)),
             "held_out": bool(len(self.held)),
-            "fit_is_of_training": bool(self.source.model and self.source.model.seen and not len(self.held)),
+            "fit_is_of_training": bool(model and model.seen and not len(self.held)),
             "stray_rows": self.stray_count,
             "labels": self.source.factors.fingerprint if self.source.factors else "",
+            "benchmark": is_built_in(self.source.origin) or bool(self.factors and is_grid(self.factors)),
+            "statistics": request.with_statistics,
             "options": request.options,
             "seed": request.seed,
             "repeats": request.repeats,
@@ -264,4 +325,7 @@ class Scoring:
                 for name, one in self.metrics.items()
                 if one.summary and (labels or not one.needs_labels)
             },
-        } | ({"step": model.run.step, "fingerprint": model.dataset.fingerprint} if (model := self.source.model) else {})
+        }
+        if model:
+            settings |= {"step": model.run.step, "fingerprint": model.dataset.fingerprint}
+        return settings

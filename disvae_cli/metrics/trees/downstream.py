@@ -4,16 +4,17 @@ from itertools import permutations
 
 import numpy as np
 
-from disvae_cli.metrics.boosting import Booster
 from disvae_cli.metrics.result import Result, Undefined, averaged, need_two, ratio
-from disvae_cli.metrics.sample import Sample
+from disvae_cli.metrics.sample import Sample, as_columns
+from disvae_cli.metrics.trees.boosting import Booster
 
 FEW_ROWS = 100
 
 
 def _predictions(sample: Sample, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Of each factor on the test rows, from the first `count` training rows."""
-    booster = Booster(np.concatenate([sample.codes[:count], sample.codes[sample.test]]), count)
+    columns, _ = as_columns(sample.codes, sample.class_latents)
+    booster = Booster(np.concatenate([columns[:count], columns[sample.test]]), count)
     return sample.each_label(lambda label, rng: booster.fit(label.classes[:count], rng)[1], rng)
 
 

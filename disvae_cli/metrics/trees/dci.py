@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from disvae_cli.metrics.boosting import Booster
 from disvae_cli.metrics.result import Result, ratio
-from disvae_cli.metrics.sample import Label, Sample, entropy
+from disvae_cli.metrics.sample import Label, Sample, as_columns, entropy
+from disvae_cli.metrics.trees.boosting import Booster
 
 
 def dci(sample: Sample, rng: np.random.Generator) -> Result:
-    booster = Booster(sample.codes, sample.train_rows)
+    columns, owners = as_columns(sample.codes, sample.class_latents)
+    booster = Booster(columns, sample.train_rows)
 
     def fit(label: Label, rng: np.random.Generator) -> tuple[np.ndarray, float]:
         importance, predicted = booster.fit(label.classes[sample.train], rng)
-        return importance, float(np.mean(predicted == label.classes[sample.test]))
+        return np.bincount(owners, importance), float(np.mean(predicted == label.classes[sample.test]))
 
     importance, accuracy = map(np.array, zip(*sample.each_label(fit, rng), strict=True))
     result = Result(
