@@ -86,7 +86,7 @@ def _compact_table(*headers: str) -> Table:
 
 
 def _show_labels(evaluation: "Evaluation") -> None:
-    out.line()
+    result("Each label's best latent, and the whole code, cross-validated", "bold")
     for text in evaluation.label_tables():
         out.print(_filled(text))
         out.line()
@@ -137,8 +137,6 @@ def _rows_used(evaluation: "Evaluation") -> str:
     seed, repeats = settings["seed"], settings["repeats"]
     seeds = f"seed {seed}" if repeats == 1 else f"mean over seeds {seed} to {seed + repeats - 1}"
     text = f"{rows} rows of {settings['items']:,}, {seeds}"
-    if evaluation.labels_lead:
-        text = f"The labels' tables are cross-validated. The rest: {text}"
     if settings["held_out"]:
         text += f"; the fit is of {settings['fit_rows']:,} held-out items"
     elif settings.get("fit_is_of_training"):
