@@ -12,7 +12,7 @@ import numpy as np
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.data.tables.cells import is_id_name, is_number, name_finder
+from disvae_cli.data.tables.cells import expand_patterns, is_id_name, is_number, name_finder
 from disvae_cli.data.tables.sheet import Sheet
 from disvae_cli.data.tables.sources import read_sheet
 from disvae_cli.files.pictures import PICTURE_SUFFIX
@@ -99,7 +99,7 @@ def _key_column(sheet: Sheet, ids: Sequence[str], options: DataOptions) -> tuple
 
 def choose_labels(names: Sequence[str], source: object, options: DataOptions) -> list[str]:
     """What --factor-columns and --ignore-columns leave of `names`."""
-    find = name_finder(names)
+    find, options = name_finder(names), expand_patterns(options, names)
 
     def required(name: str) -> str:
         if (found := find(name)) is None:

@@ -32,7 +32,8 @@ from disvae_cli.data.labels import choose_labels, join_labels
 from disvae_cli.data.read_errors import reading
 from disvae_cli.data.tables import sources
 from disvae_cli.data.tables.sheet import MatrixSheet, Sheet
-from disvae_cli.data.tables.sources import WORKBOOK_SUFFIXES, is_table_file, read_sheet, sheet_in_memory, transposed
+from disvae_cli.data.tables.single_cell import cell_ranger_h5, find_mtx
+from disvae_cli.data.tables.sources import KEYED_SUFFIXES, is_table_file, read_sheet, sheet_in_memory, transposed
 from disvae_cli.data.tables.table import load_table
 from disvae_cli.files.pictures import PICTURE_SUFFIXES
 from disvae_cli.records.factors import Factors
@@ -44,7 +45,7 @@ CELEBA_SIZE = (218, 178)
 _HOLDS = {"pictures": "images", "table": "a table"}
 # The options that do not apply to each kind of data.
 _OTHER_OPTIONS = {
-    "pictures": ("keep_columns", "categorical", "header", "transpose", "missing"),
+    "pictures": ("keep_columns", "categorical", "variable_genes", "header", "transpose", "missing"),
     "table": ("image_size", "resize", "channels"),
 }
 Kind = TypeVar("Kind", bound=Form)
@@ -147,6 +148,8 @@ class _Reader:
         suffix = path.suffix.lower()
         if not (path.is_dir() or path.is_file()):
             raise DisvaeError(f"{path} is not an ordinary file or folder. Save the data to a file first.")
+        if path.is_dir() and (matrix := find_mtx(path)):
+            return self._from_sheet(str(path), read_sheet(matrix, self.options))
         source = official_source(path)
         if source is None and (path.is_dir() or suffix in PICTURE_SUFFIXES):
             celeba = find_celeba(path) if path.is_dir() else None
@@ -159,7 +162,7 @@ class _Reader:
             trained = self._expect(path, PictureForm, "key", "channels")
             return load_images(source, self.options, trained, self.progress, self.sizer)
         if is_table_file(path):
-            unused = () if suffix in (*WORKBOOK_SUFFIXES, ".h5ad") else ("key",)
+            unused = () if path.name.lower().endswith(KEYED_SUFFIXES) else ("key",)
             table = self._expect(path, TableForm, *unused)
             return self._from_sheet(str(path), read_sheet(path, self.options, table.columns if table else ()))
         if suffix not in containers.SUFFIXES:
@@ -169,6 +172,8 @@ class _Reader:
                 "Unpack an archive."
             )
         with containers.open_arrays(path) as arrays:
+            if sheet := cell_ranger_h5(path, arrays, self.options):
+                return self._from_sheet(str(path), sheet)
             if arrays.keys() >= {"data", "format", "shape"} and suffix == ".npz":
                 from scipy.sparse import load_npz
 

@@ -9,6 +9,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from anndata import AnnData
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -288,24 +289,6 @@ FRAME = pd.DataFrame(RNG.normal(size=(40, 3)).round(3), columns=["a", "b °C", "
 FRAME["kind"] = ["x", "y"] * 20
 
 
-def write_h5ad(path):
-    with h5py.File(path, "w") as file:
-        matrix = sparse.csc_array(FRAME.iloc[:, :3].to_numpy())
-        file.update({f"X/{part}": getattr(matrix, part) for part in ("data", "indices", "indptr")})
-        file["X"].attrs.update({"encoding-type": "csc_matrix", "shape": matrix.shape})
-        file["obs/kind/codes"] = np.arange(40) % 2
-        file["obs/kind"].attrs["encoding-type"] = "categorical"
-        for name, texts in {
-            "obs/cell": FRAME.index,
-            "var/gene": FRAME.columns[:3],
-            "obs/kind/categories": "xy",
-        }.items():
-            file[name] = list(texts)
-            file[name].attrs["encoding-type"] = "string-array"
-        file["obs"].attrs.update({"_index": "cell", "column-order": ["kind"]})
-        file["var"].attrs["_index"] = "gene"
-
-
 def anndata(matrix, obs=FRAME[["kind"]], **parts):
     """Stands in for an AnnData object."""
     usual = {"X": matrix.to_numpy(), "var_names": matrix.columns, "layers": {}, "raw": None}
@@ -320,7 +303,9 @@ CONTAINERS = {
     "a.csv.gz": FRAME.to_csv,
     "a.xlsx": lambda path: FRAME.to_excel(path, startrow=2),
     "a.parquet": FRAME.to_parquet,
-    "a.h5ad": write_h5ad,
+    "a.h5ad": lambda path: AnnData(sparse.csc_array(FRAME.iloc[:, :3]), FRAME[["kind"]], FRAME.T[[]][:3]).write_h5ad(
+        path
+    ),
     "turned.csv": FRAME.T.to_csv,
     "frame": FRAME,
     "anndata": anndata(FRAME.iloc[:, :3]),

@@ -3,8 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from disvae_cli.config.data_options import DataOptions
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?", "."})
+COLUMN_OPTIONS = ("ignore_columns", "factor_columns", "categorical", "keep_columns")
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 # By decimal mark. The other mark may group thousands.
 NUMBERS = {
@@ -80,3 +86,22 @@ def name_finder(names: Collection[str]) -> Callable[[str], str | None]:
     exact, folded = set(names), Counter(name.casefold() for name in names)
     alike = {name.casefold(): name for name in names if folded[name.casefold()] == 1}
     return lambda name: name if name in exact else alike.get(name.casefold())
+
+
+def expand_patterns(options: DataOptions, names: Collection[str]) -> DataOptions:
+    """Each pattern, such as Metadata_*, gives way to the names that it fits. One that fits none is left as it is.
+
+    A column that one option names in full is not taken by another's pattern. Among patterns, the earlier option wins.
+    """
+    find = name_finder(names)
+    given = {option: getattr(options, option) for option in COLUMN_OPTIONS}
+    taken = {find(word) for words in (*given.values(), [options.id_column or ""]) for word in words}
+    expanded: dict[str, Any] = {}
+    for option, words in given.items():
+        columns = []
+        for word in words:
+            fits = [] if find(word) else [name for name in names if fnmatchcase(name, word)]
+            columns += [name for name in fits if name not in taken] if fits else [word]
+            taken.update(fits)
+        expanded[option] = tuple(columns)
+    return replace(options, **expanded)

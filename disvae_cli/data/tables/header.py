@@ -9,6 +9,8 @@ from disvae_cli.data.tables.cells import NUMBERS, as_float, is_id_name, is_numbe
 
 Rows = list[list[str]]
 COMMENTS = ("#", "!", "```")
+ORANGE_TYPES = {"", "c", "continuous", "d", "discrete", "s", "string", "t", "time"}
+ORANGE_ROLES = {"", "c", "class", "m", "meta", "i", "ignore", "w", "weight"}
 FEWEST_ROWS, COMPARED_ROWS = 5, 50  # below a first row of numbers, to judge it by
 
 
@@ -35,6 +37,16 @@ def find_header(rows: Rows, said: str | None, known: Sequence[str], source: obje
             f"{examples(first)}. Say which with --header yes or --header no."
         )
     return (first, top + 1) if is_header else ([], top)
+
+
+def orange_roles(below: Rows) -> list[str] | None:
+    """Under its header, Orange writes a row of types and a row of roles. Gives the roles, blank for an input."""
+    if len(below) < 3:
+        return None
+    types, roles, first = below[:3]
+    are_types = all(cell in ORANGE_TYPES or " " in cell for cell in types)  # or the classes, with spaces between
+    has_numbers = any(kind in ("c", "continuous") and is_number(cell) for kind, cell in zip(types, first, strict=False))
+    return roles if are_types and has_numbers and set(roles) <= ORANGE_ROLES else None
 
 
 def _uncommented(row: list[str], width: int) -> list[str]:

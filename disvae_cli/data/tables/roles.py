@@ -9,13 +9,23 @@ import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, examples, notes
-from disvae_cli.data.tables.cells import distinct, is_id_name, name_finder, plain_number
+from disvae_cli.data.tables.cells import distinct, is_id_name, is_number, name_finder, plain_number
 from disvae_cli.data.tables.sheet import Sheet
 from disvae_cli.records.factors import MOST_WHOLE_LEVELS
 from disvae_cli.records.forms.table import TableForm
 
 _QUANTITY = re.compile(r"[-+(<>]?[^\w\s]?\s?[-+]?\d[\d.,]*([eE][-+]?\d+)?\s?\D{0,4}")  # 1.5, $3, 12%, 4 kg, <2
-_LABEL_NAME = re.compile(r"(.*[\W_])?(labels?|class|target|cluster)|category|group|batch|outcome|species|y", re.I)
+_LABEL_NAME = re.compile(
+    r"(.*[\W_])?(labels?|class|target|cluster)|category|group|batch|outcome|species|y"
+    r"|diagnosis|cell[ _.]?type|leiden|louvain|plate|well|site|donor|replicate",
+    re.I,
+)
+# CellProfiler's records of where a measurement came from.
+_METADATA_NAME = re.compile(
+    r"(.*_)?(Metadata_.+|(Image|Object|Table)_?Number|Parent_(Cells|Nuclei)|Location_(Center|MaxIntensity).*)"
+)
+_PLACE = r"(pos|position|coord|location|stage|centroid|cent(er|re)|bbox|boundingbox(min|max)imum)"
+_POSITION_NAME = re.compile(rf"#?[xyz]([\W_]?{_PLACE})?|(.*[\W_])?{_PLACE}[\W_]?[xyz]( .*)?|(centroid|bbox)-\d", re.I)
 _TIME_NAME = re.compile(r"date|(.*[\W_])?(datetime|timestamp)([\W_].*)?", re.I)
 _DATE_NAME = re.compile(r"(.*[\W_])?(?<!\bto[\W_])(?<!_to_)date([\W_].*)?", re.I)  # but not sales_to_date
 _YEAR_NAME = re.compile(r"(.*[\W_])?(year|yr)", re.I)
@@ -25,6 +35,8 @@ YEARS = (1800, 2200)
 DATE_RANGES = (YEARS, (10_000, 80_000), (100_101, 991_231), (18_000_101, np.inf))
 EXAMINED_ROWS = 1000  # of a column of text
 FEWEST_COUNTED = 20  # rows, for a column that counts them to be told from a sorted measurement
+FEWEST_ALIKE = 12  # inputs, for a few columns of another kind to stand out
+MOST_SERIES_CLASSES = 60  # the most in the UCR archive
 
 
 @dataclass(frozen=True)
@@ -65,11 +77,18 @@ def assign_roles(sheet: Sheet, options: DataOptions, trained: TableForm | None, 
     inputs = [name for name in free if name in sure_inputs or (not stated and _is_input(sheet, name))]
     if trained:
         return Roles(_by_position(sheet, trained, free, inputs), id_column, labels + supervised, ignored, rest)
+    apart = [] if stated else [name for name in _unlike_the_rest(sheet, inputs) if name not in kept]
+    inputs = [name for name in inputs if name not in apart]
     chosen = set(inputs)
     others = [name for name in free if name not in chosen]
-    labels = labels or [name for name in others if _looks_like_labels(sheet, name)]
+    labels = labels or [name for name in others if name in apart or _looks_like_labels(sheet, name)]
+    if guessed := [name for name in apart if name in labels]:
+        notes.warning(
+            f"Taken as labels, since they are unlike the other columns of {sheet.path}: {examples(guessed, 12)}. "
+            "Name labels with --factor-columns, and inputs with --keep-columns."
+        )
     if dropped := [name for name in others if name not in labels]:
-        reason = "since only its matrix is learnt" if stated else "as text, ids or dates"
+        reason = "since only its matrix is learnt" if stated else "as text, ids, dates or metadata"
         notes.warning(
             f"Left out of {sheet.path}, {reason}: {examples(dropped, 12)}. "
             "See --factor-columns, --keep-columns and --categorical."
@@ -141,7 +160,7 @@ def _find_ids(sheet: Sheet, names: Sequence[str]) -> str | None:
 
 
 def _is_input(sheet: Sheet, name: str) -> bool:
-    if name in sheet.row_names:
+    if name in sheet.row_names or name in sheet.annotations or _METADATA_NAME.fullmatch(name):
         return False
     if (numbers := sheet.numbers(name)) is None:
         return _is_spoilt_input(sheet, name)
@@ -156,6 +175,33 @@ def _is_input(sheet: Sheet, name: str) -> bool:
     is_coordinate = name.casefold() == "y" and ("x" in sheet.names or "X" in sheet.names)
     is_label = _LABEL_NAME.fullmatch(name) and not is_coordinate and _looks_like_labels(sheet, name)
     return not (is_id_name(name) or counts_rows or is_label)
+
+
+def _unlike_the_rest(sheet: Sheet, inputs: list[str]) -> list[str]:
+    """A class at one end of a series, words in a header of wavelengths, or positions among many measurements."""
+    wavelengths = tuple(filter(is_number, inputs))
+    if not sheet.has_header:
+        odd = _classes_beside_a_series(sheet, inputs)
+    elif TableForm((), wavelengths).axis() is not None:
+        odd = [name for name in inputs if not is_number(name)]
+    else:
+        odd = list(filter(_POSITION_NAME.fullmatch, inputs))
+    return odd if len(inputs) - len(odd) >= max(FEWEST_ALIKE, 4 * len(odd)) else []
+
+
+def _classes_beside_a_series(sheet: Sheet, inputs: list[str]) -> list[str]:
+    """A first or last column that numbers a few classes from -1, 0 or 1, where most columns hold fractions."""
+
+    def values(name: str) -> np.ndarray:
+        numbers = sheet.numbers(name)
+        return np.array([0.5]) if numbers is None else np.unique(numbers[~np.isnan(numbers)])
+
+    ends = []
+    for name in inputs[:1] + inputs[-1:]:
+        levels = values(name)
+        if 1 < len(levels) <= min(MOST_SERIES_CLASSES, len(sheet) / 2) and _are_whole(levels) and abs(levels[0]) <= 1:
+            ends.append(name)
+    return ends if ends and np.mean([_are_whole(values(name)) for name in inputs]) < 0.25 else []
 
 
 def _is_spoilt_input(sheet: Sheet, name: str) -> bool:
@@ -191,7 +237,7 @@ def _holds_quantities(sheet: Sheet, name: str) -> bool:
 
 
 def _looks_like_labels(sheet: Sheet, name: str) -> bool:
-    if name.casefold() == "target" and sheet.numbers(name) is not None:
+    if (name.casefold() == "target" or name in sheet.annotations) and sheet.numbers(name) is not None:
         return True
     if name in ("id", "index"):
         return False

@@ -19,6 +19,7 @@ class Sheet:
     mark, mark_is_shown = ".", True  # the decimal one
     as_written: Callable[[list[int]], Any] | None = None  # some columns again, as text, so that 007 stays 007
     file_cells: Callable[[], Written] | None = None
+    annotations: Sequence[str] = ()  # the columns that the file itself marks as no measurement
 
     def __init__(self, path: object, frame: Any, header: Sequence[str] | None, missing: Sequence[str] = ()) -> None:
         self.path, self._frame, self._missing = path, frame, set(missing)

@@ -1,4 +1,4 @@
-"""Every kind of table, as a sheet: text, workbooks, Parquet, h5ad, and what Python hands over."""
+"""Every kind of table, as a sheet: text, workbooks, Parquet, single-cell files, and what Python hands over."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
-from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
+from disvae_cli.config.errors import DisvaeError, notes, suggestion
 from disvae_cli.data.read_errors import MOST_COLUMNS, reading
 from disvae_cli.data.tables.cells import distinct_columns, is_id_name
 from disvae_cli.data.tables.sheet import MatrixSheet, Sheet, check_shape
+from disvae_cli.data.tables.single_cell import CODES_KEY, MTX_SUFFIXES, from_anndata, read_h5ad, read_mtx
 from disvae_cli.data.tables.text_file import parse_text, read_text
 from disvae_cli.data.tables.written import Written
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet", ".h5ad")
+KEYED_SUFFIXES = (*WORKBOOK_SUFFIXES, ".h5ad", *MTX_SUFFIXES)  # --key chooses a part of these
+SUFFIXES = (*TEXT_SUFFIXES, ".parquet", *KEYED_SUFFIXES)
 
 
 def is_table_file(path: Path) -> bool:
@@ -36,6 +38,8 @@ def read_sheet(path: str | Path, options: DataOptions | None = None, known: Sequ
         return parse_text(path, _workbook_as_csv(path, options.key), "utf_8", options, known, ",")
     if suffix == ".h5ad":
         return _h5ad(path, options)
+    if path.name.lower().endswith(MTX_SUFFIXES):
+        return read_mtx(path, options)
     if suffix != ".parquet":
         return parse_text(path, *read_text(path), options, known)
     if find_spec("pyarrow") is None:
@@ -49,7 +53,7 @@ def read_sheet(path: str | Path, options: DataOptions | None = None, known: Sequ
 def sheet_in_memory(given: Any, options: DataOptions) -> Sheet | None:
     """A data frame, an AnnData or a sparse matrix; None for anything else."""
     if hasattr(given, "obs_names"):
-        return _from_anndata(given, options)
+        return from_anndata("The AnnData", given, options)
     if hasattr(given, "tocsr"):
         return MatrixSheet("The matrix", given, None)
     if hasattr(given, "columns"):
@@ -104,35 +108,12 @@ def _from_frame(source: object, frame: Any, options: DataOptions) -> Sheet:
     return sheet
 
 
-def _from_anndata(given: Any, options: DataOptions) -> Sheet:
-    from scipy import sparse
-
-    owners = {"X": given, **{f"layers/{name}": given for name in given.layers}}
-    if given.raw is not None:
-        owners["raw/X"] = given.raw
-    key = options.key or "X"
-    if key not in owners and f"layers/{key}" not in owners:
-        raise DisvaeError(f"The AnnData has no matrix '{key}'. It has {examples(owners)}")
-    owner = owners.get(key, given)
-    matrix = owner.X if key in ("X", "raw/X") else given.layers[key.removeprefix("layers/")]
-    if matrix is None:
-        raise DisvaeError("The AnnData has no X. Choose a layer with `key`.")
-    matrix = matrix[:]  # reads one that is backed by a file
-    if sparse.issparse(matrix):
-        matrix = sparse.csr_array(matrix)  # a slice's own class cannot be indexed again
-    return _cells_by_genes("The AnnData", matrix, owner.var_names, dict(given.obs.items()), given.obs_names, options)
-
-
-def _cells_by_genes(
-    source: object, matrix: Any, genes: Any, obs: dict[str, Any], ids: Any, options: DataOptions
-) -> Sheet:
-    import pandas as pd
-
-    index = "index" if "id" in obs or "id" in list(genes) else "id"
-    about = pd.DataFrame({str(name): pd.Series(cells).array for name, cells in (obs | {index: ids}).items()})
-    sheet = MatrixSheet(source, matrix, distinct_columns(genes), about, options.missing)
-    sheet.row_names = (index,)
-    return sheet
+def _h5ad(path: Path, options: DataOptions) -> Sheet:
+    with reading(path, "an h5ad file"):
+        cells = read_h5ad(path)
+        if cells.X is None and CODES_KEY in cells.obsm:  # from `disvae encode`: its obs is like a CSV file of codes
+            return _from_frame(path, cells.obs, options)
+        return from_anndata(path, cells, options)
 
 
 def _workbook_as_csv(path: Path, key: str | None) -> str:
@@ -161,34 +142,3 @@ def _fill_merged(cells: np.ndarray, ranges: Sequence[tuple[tuple[int, int], tupl
             is_data = len(row) > 1 and any(isinstance(cell, int | float) for cell in row)
             last = right if is_data else left
             cells[top : bottom + 1, left : last + 1] = cells[top, left]
-
-
-def _h5ad(path: Path, options: DataOptions) -> Sheet:
-    """By the format's published layout, since the anndata package holds pandas back."""
-    import pandas as pd
-    from scipy import sparse
-
-    from disvae_cli.files.hdf5 import open_hdf5
-
-    def column(node: Any) -> Any:
-        if node.attrs["encoding-type"] == "categorical":
-            return pd.Categorical.from_codes(node["codes"][:], column(node["categories"]))
-        if node.attrs["encoding-type"].startswith("nullable"):
-            return pd.Series(column(node["values"])).mask(node["mask"][:])
-        return node.asstr()[:] if node.dtype.kind in "OS" else node[:]
-
-    with reading(path, "an h5ad file"), open_hdf5(path) as file:
-        if (key := options.key or "X") not in file:
-            raise DisvaeError(f"{path} has no matrix '{key}'. Give --key X, raw/X or layers/NAME.")
-        node, obs = file[key], file["obs"]
-        var = file["raw/var" if key.startswith("raw/") else "var"]
-        if (kind := node.attrs["encoding-type"]) == "array":
-            matrix = node[:]
-        else:
-            parts = node["data"][:], node["indices"][:], node["indptr"][:]
-            layout = sparse.csr_array if kind == "csr_matrix" else sparse.csc_array
-            matrix = layout(parts, tuple(node.attrs["shape"]))
-            matrix.check_format()
-        about = {name: column(obs[name]) for name in obs.attrs["column-order"]}
-        genes, ids = (column(group[group.attrs["_index"]]) for group in (var, obs))
-        return _cells_by_genes(path, matrix, genes, about, ids, options)

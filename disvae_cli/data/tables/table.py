@@ -10,10 +10,11 @@ from typing import Any, cast
 import numpy as np
 
 from disvae_cli.config.data_options import DataOptions
-from disvae_cli.config.errors import DisvaeError, examples
+from disvae_cli.config.errors import DisvaeError, examples, notes
 from disvae_cli.data.dataset import Dataset, Items
 from disvae_cli.data.labels import factors_from_sheet
 from disvae_cli.data.rows import hold_out, random_rows
+from disvae_cli.data.tables.cells import expand_patterns, is_number
 from disvae_cli.data.tables.columns import (
     Column,
     are_counts,
@@ -24,6 +25,7 @@ from disvae_cli.data.tables.columns import (
 )
 from disvae_cli.data.tables.roles import Roles, assign_roles
 from disvae_cli.data.tables.sheet import Sheet
+from disvae_cli.data.tables.variable_genes import most_variable
 from disvae_cli.records.factors import MISSING_LABELS, text_factor
 from disvae_cli.records.forms.table import TableForm
 
@@ -31,6 +33,7 @@ FEWEST_TO_JUDGE = 20  # fewer rows than this may all be odd ones
 SPARSE_SAMPLE_VALUES = 1 << 26  # a sparse matrix's units are checked in as many rows as hold this many cells
 LEAST_GROWTH = 0.2  # the correlation of a doubtful count with its row's total
 MOST_CLASSES = 256
+MANY_GENES = 5000
 ADVICE = "Correct it, or name it with --missing, or leave the column out with --ignore-columns or --factor-columns."
 
 
@@ -58,7 +61,11 @@ def load_table(
     labels: Sequence[str] = (),
 ) -> tuple[Dataset, DataOptions]:
     """Also gives the options with only those column names that are left for a label file."""
+    former = (*trained.factor_columns, *trained.ignore_columns) if trained else ()  # new data need not have these
+    options = expand_patterns(options, dict.fromkeys((*sheet.names, *former)))
     roles = assign_roles(sheet, options, trained, labels)
+    if options.variable_genes and not trained:
+        roles = _with_variable_genes(sheet, roles, options, hold_out(len(sheet), holdout)[0])
     classes = set() if trained else {sheet.require(name) for name in options.categorical}
     texts = trained.texts if trained else [_class_names(sheet, one) if one in classes else () for one in roles.inputs]
     foreign: list[str] = []
@@ -92,6 +99,8 @@ def load_table(
         foreign += _other_units(values, standardised, form)
     else:
         form = replace(form, has_gaps=bool(np.isnan(standardised.min())))
+        if len(roles.inputs) > MANY_GENES and (form.has_counts or matrix is not None) and not options.variable_genes:
+            notes.info("If these columns are genes, --variable-genes 2000 learns only those that vary most.")
 
     fingerprint = hashlib.sha256()
     for array in content:
@@ -101,6 +110,21 @@ def load_table(
     names = _ids(sheet, roles.id_column) if roles.id_column else None
     cause = foreign[0] if foreign else None
     return Dataset(source, items, form, fingerprint.hexdigest(), factors, names, cause, sheet, roles.inputs), roles.rest
+
+
+def _with_variable_genes(sheet: Sheet, roles: Roles, options: DataOptions, fitted: np.ndarray) -> Roles:
+    """The rows `fitted` choose the genes. Inputs that the user named stay beside them."""
+    named = set(map(sheet.require, (*options.keep_columns, *options.categorical)))
+    genes = [name for name in roles.inputs if name not in named]
+    if len(genes) <= (count := options.variable_genes or 0):
+        return roles
+    if (values := sheet.sparse(genes)) is None:
+        values = np.column_stack([_cells(sheet, name, (), options, []) for name in genes])
+    others = set(genes) - {genes[at] for at in most_variable(values, fitted, count)}
+    notes.info(f"Keeping the {count:,} most variable of {len(genes):,} columns.")
+    # Without a header, new data's columns go by position, so the run must know which ones to pass over.
+    ignored = roles.ignored if sheet.has_header else roles.ignored + sorted(others)
+    return replace(roles, inputs=[name for name in roles.inputs if name not in others], ignored=ignored)
 
 
 def _standardised(values: np.ndarray, form: TableForm) -> np.ndarray:
@@ -126,7 +150,8 @@ def _cells(sheet: Sheet, name: str, classes: tuple[str, ...], options: DataOptio
         return np.array([index.get(text, np.nan) for text in sheet.text(name)])
     if (numbers := sheet.numbers(name)) is None:
         row = sheet.first_text_row(name)
-        raise DisvaeError(f"{sheet.where(row, name)}: '{sheet.text(name)[row][:80]}' is not a number. {ADVICE}")
+        advice = "That row holds units or types, not data: delete it." if _is_subheading(sheet, name, row) else ADVICE
+        raise DisvaeError(f"{sheet.where(row, name)}: '{sheet.text(name)[row][:80]}' is not a number. {advice}")
     if np.isinf(numbers).any():
         raise DisvaeError(f"{sheet.where(int(np.isinf(numbers).argmax()), name)}: the value is infinite. {ADVICE}")
     if "none" not in options.missing and (sentinel := find_sentinel(numbers)) is not None:
@@ -135,6 +160,12 @@ def _cells(sheet: Sheet, name: str, classes: tuple[str, ...], options: DataOptio
             f"value. If it is one, pass --missing={sentinel:g}, and if it is a number, --missing none"
         )
     return numbers
+
+
+def _is_subheading(sheet: Sheet, name: str, row: int) -> bool:
+    """Whether this is the first row, with words where the last row has numbers."""
+    columns = [sheet.text(one) for one in (name, *sheet.names[:10])]
+    return row == 0 and is_number(columns[0][-1]) and not any(is_number(cells[0]) for cells in columns)
 
 
 def _fit_form(

@@ -17,7 +17,7 @@ from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.data.read_errors import MOST_COLUMNS, MOST_TABLE_BYTES, reading
 from disvae_cli.data.tables.cells import is_number, shown_mark, unguarded
-from disvae_cli.data.tables.header import COMMENTS, find_header
+from disvae_cli.data.tables.header import COMMENTS, find_header, orange_roles
 from disvae_cli.data.tables.sheet import Sheet
 from disvae_cli.data.tables.written import Written, split_cells
 
@@ -69,6 +69,10 @@ def parse_text(
     if not any(map(any, rows)):
         raise DisvaeError(f"{path} has no rows of data.")
     header, above = find_header(rows, options.header, known, path)
+    header_line, annotations = above, []
+    if header and (roles := orange_roles(rows[above:])) is not None:
+        annotations = [unguarded(name) for name, role in zip(header, roles, strict=False) if role]
+        above += 2
     if (width := max(map(len, [header, *rows[above:]]))) > MOST_COLUMNS:
         raise DisvaeError(f"{path} has {width:,} columns. The limit is {MOST_COLUMNS:,}.")
     shown = shown_mark(filter(is_number, (cell for row in rows[above:] for cell in row[:200])))
@@ -100,17 +104,22 @@ def parse_text(
     header = [*map(unguarded, header), *[""] * (width - len(header))]
     used = frame.notna().any().to_numpy()
     positions = [at for at, name in enumerate(header) if name or used[at]]
+    corner = next((at for at, name in enumerate(header) if name), 0)  # blank cells, as above a Raman map's x and y
+    if len(index := [at for at in positions if at < corner]) > 1:
+        for at in index:
+            header[at] = f"index_{at + 1}"
+            annotations.append(header[at])
     names = [header[at] for at in positions] if any(header) else None
     if names is None:
         notes.info(f"{path} is read as having no header, so its columns are column_1 and on. See --header.")
     elif unnamed := [at for at in positions[1:] if not header[at]]:
         line = above + kept[frame[unnamed[0]].notna().argmax()] + 1
         raise DisvaeError(
-            f"{path}, line {line}: cell {unnamed[0] + 1} has no name in the header on line {above}. "
+            f"{path}, line {line}: cell {unnamed[0] + 1} has no name in the header on line {header_line}. "
             "Name that column, or quote cells that contain the separator."
         )
     sheet = Sheet(path, frame[positions], names, options.missing)
-    sheet.lines = above + kept + 1
+    sheet.lines, sheet.annotations = above + kept + 1, annotations
     sheet.mark, sheet.mark_is_shown = mark, bool(shown)
     sheet.as_written = lambda some: parse(dtype=object, na_filter=False, usecols=some).iloc[kept]
 
