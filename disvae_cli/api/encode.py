@@ -15,7 +15,7 @@ from disvae_cli.runs.run import Run
 from disvae_cli.store.latents_output import write_latents
 
 BLOCK_ROWS, BLOCK_VALUES = 16_384, 1 << 19
-SUFFIXES = (*HDF5_SUFFIXES, ".csv")
+SUFFIXES = (*HDF5_SUFFIXES, ".csv", ".h5ad")
 
 
 def encode(

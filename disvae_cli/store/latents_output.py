@@ -1,9 +1,9 @@
-"""Writes latents files, as HDF5 or CSV. `latents_input.py` reads them."""
+"""Writes latents files, as HDF5, CSV or h5ad. `latents_input.py` reads them."""
 
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from disvae_cli.data.tables.cells import is_number
-from disvae_cli.files.hdf5 import open_hdf5, write_rows
+from disvae_cli.data.tables.cells import distinct_columns, is_number
+from disvae_cli.data.tables.single_cell import CODES_KEY, require_anndata
+from disvae_cli.files.hdf5 import new_hdf5, open_hdf5, write_rows
 from disvae_cli.records.codes import Latents
 from disvae_cli.records.factors import Factor
 from disvae_cli.records.latents import LabelScale
@@ -37,6 +38,9 @@ def write_latents(
         about = _descriptions(first, figures)
         write_csv(path, [*_header(first), *about], (_columns(block, about) for block in blocks))
         return
+    if path.suffix.lower() == ".h5ad":
+        _write_h5ad(path, first, blocks, _descriptions(first, figures), identity)
+        return
     attributes: dict[str, dict[str, Any]] = {
         "/": {"format": FORMAT, "format_version": VERSION, **identity},
         "mean": {
@@ -55,6 +59,25 @@ def write_latents(
     if figures:
         attributes["mean"]["stability"] = np.array(figures, float)  # None becomes NaN
     write_rows(path, count, map(_datasets, blocks), attributes)
+
+
+def _write_h5ad(
+    path: Path, first: Latents, blocks: Iterator[Latents], about: dict[str, str], identity: Mapping[str, Any]
+) -> None:
+    """The codes are in obsm. The columns of a CSV file are in obs, so that scanpy can colour cells by any of them."""
+    require_anndata(path)
+    import anndata
+    import pandas as pd
+
+    _, *names = distinct_columns(name.replace("/", "_") for name in _header(first))  # HDF5 takes a / for a group
+    obs = pd.concat(pd.DataFrame(dict(zip(names, _values(block), strict=True)), block.ids) for block in blocks)
+    codes = obs.iloc[:, : first.encoded.mean.shape[1]]
+    model = {**identity, "latents": list(codes)}
+    cells = anndata.AnnData(obs=obs.assign(**about), obsm={CODES_KEY: codes.to_numpy()}, uns={"disvae": model})
+    # An older anndata knows neither nullable strings nor the null that stands for an absent raw.
+    with anndata.settings.override(allow_write_nullable_strings=False), new_hdf5(path) as (file, _):
+        anndata.io.write_elem(file, "/", cells)
+        del file["raw"]
 
 
 def weights_of(path: Path) -> str | None:
@@ -125,6 +148,27 @@ def _columns(block: Latents, descriptions: dict[str, str]) -> list[Column]:
     if block.label_seen is not None:
         columns.append(map(str, block.label_seen.astype(int).tolist()))
     return columns + [[cell] * len(block.ids) for cell in descriptions.values()]
+
+
+def _values(block: Latents) -> list[Any]:
+    """Like `_columns`, as numbers and categories, and without the ids."""
+    import pandas as pd
+
+    def categories(places: np.ndarray, classes: Sequence[str]) -> Any:
+        return pd.Categorical.from_codes(np.nan_to_num(places, nan=-1).astype(int), classes)
+
+    columns = [*block.encoded.mean.T]
+    if block.encoded.logvar is not None:
+        columns.extend(block.encoded.logvar.T)
+    if factors := block.factors:
+        for k, factor in enumerate(factors.columns):
+            numbers = factors.numbers(k)
+            columns.append(categories(factors.values[:, k], factor.levels) if numbers is None else numbers)
+    for one, values in _predicted(block):
+        columns.append(categories(values, one.classes) if one.classes else values)
+    if block.label_seen is not None:
+        columns.append(block.label_seen)
+    return columns
 
 
 def _labels(factor: Factor, values: np.ndarray) -> Column:

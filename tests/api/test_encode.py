@@ -32,7 +32,7 @@ def test_the_hdf5_layout(disvae, sprites_run):
         assert (file.attrs["format_version"], file.attrs["weights_id"]) == (1, run.weights_id)
 
 
-@pytest.mark.parametrize("name", ["codes.h5", "codes.csv"])
+@pytest.mark.parametrize("name", ["codes.h5", "codes.csv", "codes.h5ad"])
 def test_blocks_join_up_and_read_back(disvae, usual_table, monkeypatch, name):
     whole = encode(usual_table / "run", precision="fp32")
     monkeypatch.setattr(encoding, "BLOCK_ROWS", 47)

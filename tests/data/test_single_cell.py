@@ -6,13 +6,14 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from anndata import AnnData
+from anndata import AnnData, read_h5ad
 from scipy import io, sparse
 
 from disvae_cli import DisvaeError, encode, train
 from disvae_cli.config.data_options import IN_MEMORY, DataOptions
 from disvae_cli.data.load import load_dataset
 from disvae_cli.data.rows import hold_out
+from disvae_cli.store.latents_input import read_latents
 
 RNG = np.random.default_rng(0)
 COUNTS = RNG.poisson(RNG.lognormal(size=(60, 1)) * RNG.lognormal(size=20)).astype("i4")
@@ -174,3 +175,21 @@ def test_a_run_keeps_its_variable_genes(tmp_path):
     assert run.preprocessing.columns == tuple(map(str, MARKERS))
     new = encode(tmp_path / "run", data=cells[:9, ::-1])
     np.testing.assert_allclose(new.encoded.mean, encode(tmp_path / "run").encoded.mean[:9], atol=1e-5)
+
+
+def test_codes_return_to_scanpy(disvae, monkeypatch):
+    obs = pd.DataFrame({"kind": pd.Categorical(["B", "T", None] * 20), "mg/ml": [0.5, 2.5] * 30}, CELLS)
+    AnnData(COUNTS, obs).write_h5ad("a.h5ad", compat="0.14")
+    disvae("train", "--data", "a.h5ad", "--steps", 2, "--guide", "kind", "--out", "run")
+    disvae("encode", "run", "-o", "codes.h5ad")
+    cells, expected = read_h5ad("codes.h5ad"), encode("run").encoded
+    assert list(cells.obs_names) == CELLS and cells.obsm["X_disvae"].dtype == np.float32
+    np.testing.assert_array_equal(cells.obsm["X_disvae"], expected.mean)
+    assert list(cells.uns["disvae"]["latents"]) == [latent.name for latent in expected.latents]
+    assert cells.obs["mg_ml"].tolist() == obs["mg/ml"].tolist() and set(cells.obs["predicted_kind"]) <= {"B", "T"}
+    assert cells.obs["factor_kind"].cat.codes.tolist() == [0, 1, -1] * 20
+    assert read_latents("codes.h5ad").encoded.latents[0].name == "kind"
+    assert "replace the input" in disvae("encode", "run", "-o", "a.h5ad", "--force", status=2).err
+    monkeypatch.setattr("disvae_cli.data.tables.single_cell.find_spec", lambda name: None)
+    with pytest.raises(DisvaeError, match="needs the h5ad extra"):
+        encode("run", data=COUNTS, output="more.h5ad")
