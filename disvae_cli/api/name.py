@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.records.latents import Latent
 from disvae_cli.runs.edits import latent_index
 from disvae_cli.runs.run import Run, open_run
 from disvae_cli.store.checkpoint import write_checkpoint
@@ -21,13 +22,20 @@ _RESERVED = re.compile(rf"all|id|{_NUMBERED}|(predicted|factor)_.*", re.IGNORECA
 
 
 def name(run: str | Path | Run | None, names: Mapping[str, str]) -> Run:
-    """`names` maps a latent's number or present name to its new one. Its own z-number takes a name away."""
+    """`names` maps a latent's number or present name to its new one. Its own z-number takes a name away.
+
+    A key such as "z3:0" names one class of a class latent.
+    """
     run = open_run(run)
     with locked(run.folder) if run.folder else nullcontext():
         run = open_run(run.path)
         latents = list(run.latents)
         for old, new in names.items():
-            index = latent_index(run, str(old), "The latents to name")
+            word, _, old_class = str(old).partition(":")
+            index = latent_index(run, word, "The latents to name")
+            if old_class:
+                latents[index] = _with_class_named(latents[index], old_class, new)
+                continue
             if new != f"z{index}":
                 _check_name(new)
             latents[index] = replace(latents[index], name=new)
@@ -42,6 +50,16 @@ def name(run: str | Path | Run | None, names: Mapping[str, str]) -> Run:
         write_checkpoint(run.path, replace(run, latents=tuple(latents)))
         os.utime(run.path, ns=(trained.st_atime_ns, trained.st_mtime_ns))  # "the newest run" goes by this time
     return open_run(run.path)
+
+
+def _with_class_named(latent: Latent, old: str, new: str) -> Latent:
+    if old not in latent.classes:
+        advice = f"Its classes are {', '.join(latent.classes)}." if latent.classes else "It is not a class latent."
+        raise DisvaeError(f"{latent.name} has no class '{old}'. {advice}")
+    _check_name(new)
+    if new != old and new in latent.classes:
+        raise DisvaeError(f"{latent.name} already has a class named '{new}'. Choose another name.")
+    return replace(latent, classes=tuple(new if name == old else name for name in latent.classes))
 
 
 def _check_name(new: str) -> None:

@@ -45,6 +45,8 @@ class Method(Entry):
     paper: Mapping[str, Any] = field(default_factory=dict)  # where its protocol departs from the paper recipe
     fast: Mapping[str, Any] = field(default_factory=dict)  # likewise for the recipes for pictures
     table: Mapping[str, Any] = field(default_factory=dict)  # likewise for a table
+    # Its options' defaults outside the recipe paper, given the nats that there are to explain in an item.
+    suited: Callable[[float], dict[str, Any]] = field(default=lambda explainable: {})
 
     catalog: ClassVar[dict[str, "Method"]] = {}
 

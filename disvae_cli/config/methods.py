@@ -1,6 +1,7 @@
 """The built-in methods, latent spaces and networks: their options, what they need, and their published protocols."""
 
 from dataclasses import replace
+from typing import Any
 
 from disvae_cli.config.catalog import Method, Network, Space, Term, enter
 from disvae_cli.config.option import Option
@@ -24,6 +25,12 @@ _PAIR_OPTIONS = {
     "pairs": Option(str, None, "A table of id pairs to train on, instead of pairs found from labels.", metavar="FILE"),
     "changes": Option(int, 1, "How many factors may differ within a pair found from labels.", low=1),
 }
+
+
+def _joint_weights(explainable: float) -> dict[str, Any]:
+    """The paper's suit MNIST. With less to explain, they put every item in one class, or fill the Gaussians first."""
+    return {} if explainable >= 200 else {"gamma": float(f"{explainable / 10:.2g}"), "capacity": 0.0}
+
 
 enter(
     Method("vae", _OBJECTIVES + "beta_vae:BetaVAE", "The plain evidence lower bound.", fixed={"beta": 1.0}),
@@ -142,15 +149,21 @@ enter(
         latent="joint",
         paper={"arch": "burgess", "steps": 94_000, "lr": 5e-4},
         fast={"warm_up": 0.0},
+        table={"optimiser": "adam", "batch_size": 256, "lr": 3e-3},
+        suited=_joint_weights,
     ),
     Method(
         "ivae",
         _OBJECTIVES + "ivae:IVAE",
         "The evidence lower bound, under a prior that depends on a label.",
-        {"condition": Option(str, None, "The label that the prior depends on.", metavar="LABEL")},
+        {
+            "condition": Option(str, None, "The label that the prior depends on.", metavar="LABEL"),
+            "beta": replace(_BETA, default=1.0),
+        },
         latent="conditional",
         label="condition",
-        table={"likelihood": "learnt", "warm_up": 0.0, "batch_size": 256, "lr": 5e-3},
+        # With squared errors, this beta is the bound for a decoder whose noise has a variance of 0.005.
+        table={"beta": 0.01, "warm_up": 0.0, "steps": 2000, "batch_size": 256, "lr": 5e-3},
     ),
 )
 enter(

@@ -136,7 +136,7 @@ enter(
     _free("explained", "fit", "Variance explained", FIT, "higher"),
     _free("explained_pca", "fit", "Variance explained by PCA", FIT, None),
     _free("reconstruction", "fit", "Reconstruction", FIT, "lower"),
-    _free("kl", "unlabelled", "KL", FIT, None),
+    _free("kl", "fit", "KL", FIT, None),
     _metric(
         "kl_split",
         "unlabelled",

@@ -125,7 +125,7 @@ class TableAdapter(Adapter):
             with torch.no_grad():
                 for _ in range(TRAINING_FILLS if self.training else FILLS):
                     code = model.latent(self._head(model, filled, batch), batch).code
-                    guess = model.predicted(code, batch).clamp(-LARGEST_GUESS, LARGEST_GUESS)
+                    guess = self.predicted(model, code, batch).clamp(-LARGEST_GUESS, LARGEST_GUESS)
                     filled = torch.where(gaps, guess.to(filled.dtype), filled)
         return torch.where(gaps, filled, features)
 

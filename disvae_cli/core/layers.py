@@ -21,6 +21,11 @@ def _packed(x: Tensor) -> Tensor:
     return x.contiguous() if x.device.type in PLAIN_LAYOUT_DEVICES else x
 
 
+def may_skip_work(layer: nn.Module, like: Tensor) -> bool:
+    """Whether a training step may branch on values. A CUDA graph cannot, and processes must all use every weight."""
+    return layer.training and like.is_cpu and not torch.distributed.is_initialized()
+
+
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return functional.linear(x, *_cast(self, x))

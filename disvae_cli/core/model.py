@@ -10,6 +10,7 @@ from disvae_cli.config.errors import DisvaeError
 from disvae_cli.config.methods import SPACES
 from disvae_cli.core.adapters import likelihood_and_adapter
 from disvae_cli.core.batch import Batch
+from disvae_cli.core.classes import FoundClasses
 from disvae_cli.core.networks.build import build_networks
 from disvae_cli.core.networks.parts import Shapes
 from disvae_cli.core.shards import in_shards
@@ -33,6 +34,7 @@ class Model(nn.Module):
         self.likelihood, self.adapter = likelihood_and_adapter(spec, self.latent.decoder_width)
         shapes = Shapes(self.likelihood.shape, self.latent.head_width, self.adapter.width, self.likelihood.shape)
         self.encoder, self.decoder = build_networks(config, shapes)
+        self.classes = FoundClasses()
         self._parts = list(self.children())
         self._encoder_weights = list(self.encoder.parameters())
         drawing = (self.decoder, self.likelihood, self.adapter)
@@ -59,7 +61,7 @@ class Model(nn.Module):
         if covariates is not None:
             batch["covariates"] = covariates
         batch = self.prepared(batch)
-        return self.adapter.whole_code(self, self.posterior(batch).code, batch)
+        return self.whole_code(self.posterior(batch).code, batch)
 
     def decode(self, code: Tensor, covariates: Tensor | None = None) -> Tensor:
         """N x D codes to N x H x W x C pixels in [0, 1], or to N x F rows in their own units."""
@@ -72,7 +74,7 @@ class Model(nn.Module):
     def describe(self) -> tuple[Latent, ...]:
         """The guided latents come first, and the measured ones last."""
         guided = [Latent(scale.name, "guided", scale) for scale in self.label_scales]
-        return (*guided, *self.latent.describe()[len(guided) :], *self._poses)
+        return tuple(self.classes.described([*guided, *self.latent.describe()[len(guided) :], *self._poses]))
 
     def prepared(self, batch: Batch) -> Batch:
         """With whatever is measured of each item before the networks see it."""
@@ -90,6 +92,10 @@ class Model(nn.Module):
         head = self.adapter.encoded(self, batch)
         return self.latent(head.view(*batch.x.shape[: -len(self.shape)], -1), batch)
 
+    def whole_code(self, code: Tensor, batch: Batch) -> Tensor:
+        """A posterior's code as users see it: with the measured latents, and with any classes."""
+        return self.classes(self.adapter.whole_code(self, code, batch))
+
     def reconstruction(self, z: Tensor, batch: Batch) -> Tensor:
         """Each item's reconstruction loss, from a sample `z` of its latents."""
         batch = self.prepared(batch)
@@ -104,11 +110,11 @@ class Model(nn.Module):
 
     def expected(self, code: Tensor, batch: Batch) -> Tensor:
         """N x D codes to pixels in [0, 1], or to standardised rows. Counts add up to those of any items in `batch`."""
-        return self.adapter.expected(self, code, batch)
+        return self.adapter.expected(self, self.classes.undone(code), batch)
 
     def predicted(self, code: Tensor, batch: Batch) -> Tensor:
         """N x D codes to the features that they stand for, flattened."""
-        return self.adapter.predicted(self, code, batch)
+        return self.adapter.predicted(self, self.classes.undone(code), batch)
 
     def run_encoder(self, features: Tensor) -> Tensor:
         return in_shards(lambda part, _: self.encoder(part), features, self._encoder_weights, math.prod(self.shape))

@@ -34,7 +34,8 @@ class Encoded:
 
     @property
     def kind(self) -> str:
-        return self.latents[0].family
+        """That of the latents which are not classes."""
+        return min(self.latents, key=lambda latent: latent.kind == "class").family
 
     @property
     def circles(self) -> np.ndarray:
@@ -88,6 +89,9 @@ class Encoded:
         """Each latent's variance over the items; for an angle, that of its point on the unit circle."""
         variance = self.mean.var(0, dtype=np.float64)
         variance[self.circles] = 1 - np.abs(np.exp(1j * self.mean[:, self.circles]).mean(0)) ** 2
+        for index in np.flatnonzero(self.class_latents):  # classes have no order: the chance that two items differ
+            shares = np.unique(self.mean[:, index], return_counts=True)[1] / len(self.mean)
+            variance[index] = 1 - np.square(shares).sum()
         return variance
 
     def active(self) -> np.ndarray:

@@ -15,7 +15,9 @@ PERIODS = {
     "continuous": None,  # a number whose prior is not the standard normal
     "class": None,
     "angle": 2 * math.pi * ANGLE_GAIN,
+    "curve": None,  # the place along an open curve, which has two ends
     "radius": None,
+    "within": None,  # how an item differs from the centre of its class
     "quantised": None,
     "circular": 2 * math.pi,
     "guided": None,
@@ -24,7 +26,7 @@ PERIODS = {
     "pixels": None,
     "flip": None,
 }
-RING_ROLES = ("gaussian", "angle", "radius")
+RING_ROLES = ("gaussian", "angle", "radius", "curve")
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,17 @@ class TableTraversal(Traversal):
             for row in self.moves()
         ]
 
+    def markers(self, row: int, most: int) -> dict[str, list[int]]:
+        """For each class of a class latent: the columns that are highest in it, by their lead over the other classes."""
+        latent, curves = self.latents[row], self.curves()[row] / self.preprocessing.spread
+        by_class = {latent.text(value): curve for value, curve in zip(self.values[row], curves, strict=True)}
+        markers = {}
+        for name, own in by_class.items():
+            others = [curve for other, curve in by_class.items() if other != name]
+            lead = own - np.max(others or [own], axis=0)
+            markers[name] = [int(at) for at in np.argsort(-lead)[:most] if lead[at] >= LEAST_MOVE]
+        return markers
+
     def course(self, row: int, column: int) -> tuple[str, str, str]:
         """A column's value at the start of one sweep, where it turns back if it does, and at the end."""
         curve = self.curves()[row, :, column]

@@ -127,8 +127,11 @@ class Inference:
     def sample_prior(self, count: int, seed: int) -> np.ndarray:
         with self.runtime.repeatable(seed):
             drawn = self.model.latent.sample_prior(count).numpy()
-        # A pose has no prior, and a guided latent's is that of its labels, so these come from training items.
+        # Pose, guided latents and classes found after training have no prior, so they come from training items.
         sample = self.run.sample
         codes = sample.mean[np.random.default_rng(seed).integers(len(sample.mean), size=count)]
-        codes[:, len(self.run.config.guide) : drawn.shape[1]] = drawn[:, len(self.run.config.guide) :]
+        from_items = {latent.place for latent in self.model.classes}
+        for index, latent in enumerate(self.run.latents[: drawn.shape[1]]):
+            if index not in from_items and latent.kind not in ("guided", "within"):
+                codes[:, index] = drawn[:, index]
         return codes

@@ -39,4 +39,5 @@ def load_model(run: Checkpoint) -> Model:
     load_tensors(run, "model", model.state_dict())
     model.label_scales = tuple(latent.scale for latent in run.latents if latent.scale)
     attach_readouts(model, run.arrays.get("readout", {}))
+    model.classes.restore(run.arrays.get("classes", {}), torch.device("cpu"))
     return model

@@ -97,6 +97,8 @@ def _from_version_2(header: dict[str, Any], arrays: dict[str, Arrays]) -> Stored
     }
     form = _split_form(form, clipped_at=10.0 if config["likelihood"] in ("learnt", "counts") else 25.0)
     arrays = {group: {_moved(name): array for name, array in members.items()} for group, members in arrays.items()}
+    if "latent.rings.roles" in arrays["model"]:  # every cut counted as a closed ring
+        arrays["model"]["latent.rings.reach"] = np.full_like(arrays["model"]["latent.rings.radial"], 1e9)
     if "added.guide.validation" in arrays.get("objective", {}):
         arrays["objective"]["added.guide.learnt"] = np.full(len(config["guide"]), np.nan, np.float32)
     return header | {"config": config, "preprocessing": form, "automatic": sorted(automatic), "facts": facts}, arrays

@@ -64,7 +64,7 @@ def cut_ring(model: Model, ring: Ring) -> None:
     rotation = torch.eye(size, device=centre.device)
     rotation[[angle, angle, radius, radius], [angle, radius, angle, radius]] = centre.new_tensor([cos, sin, -sin, cos])
     rotate(model, rotation)
-    _rings(model).cut(angle, radius, ring.radius, ring.spread)
+    _rings(model).cut(angle, radius, ring.radius, ring.spread, ring.is_closed)
     head.bias[size + angle] += 2 * math.log(ANGLE_GAIN / ring.radius)
     head.bias[size + radius] -= 2 * math.log(ring.spread)
 

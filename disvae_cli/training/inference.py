@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from disvae_cli.config.errors import Progress
@@ -47,10 +47,12 @@ def encode_rows(
     def encode(part: slice) -> list[np.ndarray | None]:
         batch = model.prepared(fetch(rows[part]))
         posterior = model.posterior(batch)
-        code = model.adapter.whole_code(model, posterior.code, batch)
+        code = model.whole_code(posterior.code, batch)
         kl = posterior.kl() if model.latent.stores_kl else None
         measured = (0, code.shape[1] - model.latent.size)  # such latents have no variance and no KL
         parts = [None if one is None else functional.pad(one, measured) for one in (posterior.logvar, kl)]
+        if model.classes:
+            parts[1] = functional.pad(model.classes.kl(code, cast(Tensor, parts[0]))[:, : model.latent.size], measured)
         return [None if one is None else one.float().cpu().numpy() for one in (code, *parts)]
 
     parts, at_once = list(batches(model, len(rows))), BATCHES_A_ROUND * team_size()

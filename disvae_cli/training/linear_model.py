@@ -4,6 +4,7 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from disvae_cli.core.batch import Batch
 from disvae_cli.core.columns import LAST_NOISE, Table
@@ -13,6 +14,7 @@ from disvae_cli.core.spaces.gaussian import Gaussian
 from disvae_cli.core.spaces.learnt_prior import LearntPrior
 
 FACTOR_ROUNDS, LEAST_UNIQUENESS = 8, 0.1
+CURVED_COMPONENTS = 10
 EDGE_MARGIN = 1.1  # over the largest eigenvalue that independent noise would give
 SPARE_DIRECTIONS = 54  # that the randomised decomposition also finds, which makes the leading ones all but exact
 # The non-linear model must beat PCA by this many standard errors, on rows that it was not trained on.
@@ -72,6 +74,27 @@ def pca(features: Tensor, most: int) -> LinearModel:
     spectrum = _spectrum(centred, most)
     count = int((spectrum.values >= 1e-6).sum())
     return spectrum.model(centre, count, torch.ones_like(centre))
+
+
+def curvature(fitted: Tensor, unseen: Tensor, most: int) -> float:
+    """The largest share of unseen rows' variance that the products of leading principal components add to those."""
+    linear = pca(fitted, min(most, CURVED_COMPONENTS))
+    centred = [(rows - linear.centre).nan_to_num() for rows in (fitted, unseen)]
+
+    def products_and_rest(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        codes = rows @ linear.encoding[:count].T
+        terms = functional.pad(codes.clamp(-3, 3), (0, 1), value=1)  # far rows would rule the products
+        first, second = torch.triu_indices(count + 1, count + 1)
+        return terms[:, first] * terms[:, second], rows - codes @ linear.decoding[:, :count].T
+
+    gains = [0.0]
+    for count in range(1, len(linear.encoding) + 1):
+        products, rest = products_and_rest(centred[0], count)
+        ridge = 10 * torch.eye(products.shape[1], device=products.device)
+        weights = torch.linalg.solve(products.T @ products + ridge, products.T @ rest)
+        products, rest = products_and_rest(centred[1], count)
+        gains.append(float(rest.square().sum() - (rest - products @ weights).square().sum()))
+    return max(gains) / float(centred[1].square().sum().clamp(min=1e-12))
 
 
 def factor_analysis(features: Tensor, most: int) -> LinearModel:

@@ -57,6 +57,6 @@ def outlier_scores(model: Model, fetch: Fetch, rows: np.ndarray, usual: np.ndarr
 def _errors(model: Model, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's squared error, with NaN for what is missing; and the codes."""
     batch = model.prepared(batch)
-    code = model.adapter.whole_code(model, model.posterior(batch).code, batch)
+    code = model.whole_code(model.posterior(batch).code, batch)
     features = model.likelihood.features(batch.x, torch.float32).flatten(1)
     return (features - model.predicted(code, batch)).square().cpu().numpy(), code.cpu().numpy()

@@ -63,7 +63,7 @@ class Trainer:
 
     @property
     def is_finished(self) -> bool:
-        return self.step >= self.config.steps or self.training.is_linear
+        return self.step >= self.config.steps or (self.training.ends_early and self.step == 1)
 
     def tensors(self) -> dict[str, dict[str, Tensor]]:
         """Every tensor that training changes, by its group in a checkpoint."""

@@ -108,10 +108,26 @@ def test_only_what_goes_round_a_hole_or_a_core_is_a_ring(shape, seed):
     assert len(find_rings(points / points.std(0), np.zeros(2))) == (shape in RINGS)
 
 
-@pytest.mark.parametrize("count", [3, 5, 6])
-def test_clusters_of_one_factor_are_merged(count):
+@pytest.mark.parametrize("count", [3, 4])
+def test_a_few_clusters_are_no_ring(count):
     points = _clusters(np.random.default_rng(count), _polygon(count), 0.05)
-    assert [ring.clusters for ring in find_rings(points / points.std(0), np.zeros(2))] == [count]
+    assert not find_rings(points / points.std(0), np.zeros(2))
+
+
+def test_a_horseshoe_is_straightened_and_its_ends_do_not_meet():
+    points, angles = ring(np.random.default_rng(0), 3000)
+    (found,) = find_rings(points[np.abs(angles) < 2.3], np.zeros(2))
+    assert not found.is_closed
+
+    model = make("beta-vae", alignments=1).model.eval()
+    cut_ring(model, found)
+    along = model.describe()[0]
+    assert (along.kind, along.period, along.turnable) == ("curve", None, False)
+    codes = torch.zeros(3, 10)
+    codes[:, 0] = torch.tensor([3**0.5, 3.0, 3.0 - 2 * 3**0.5])  # an end, beyond it, and a full turn back from there
+    end, beyond, turned = model.decode(codes)
+    torch.testing.assert_close(beyond, end)
+    assert not torch.allclose(beyond, turned)
 
 
 def test_a_longer_run_gains_the_recipes_alignment_and_tells_every_file_of_its_cut(disvae):

@@ -13,7 +13,12 @@ if TYPE_CHECKING:
     from disvae_cli.runs.run import Run
 
 BAR_WIDTH, STABILITY_WIDTH, MOST_BRIEF_LATENTS = 30, 12, 10
-_ROLES = {"angle": "  a ring's angle: its ends meet", "radius": "  a ring's radius"}
+_ROLES = {
+    "angle": "  a ring's angle: its ends meet",
+    "curve": "  the place along a curve",
+    "radius": "  the distance off a ring or curve",
+    "within": "  varies within the classes",
+}
 
 
 def show_briefly(run: "Run", verdict: Sequence[str]) -> None:

@@ -9,8 +9,9 @@ from disvae_cli.config.recipes.recipe import TABLE_LIKELIHOODS, DataFacts, Recip
 from disvae_cli.config.training import Config
 
 POSE_STEPS = 4000  # with the pose taken out, far less is left to learn
-TABLE_EPOCHS, FEWEST_TABLE_STEPS = 200, 600
-COUNT_STEPS = 1500  # counts are noisy, so there is little fine detail to wait for
+TABLE_EPOCHS, FEWEST_TABLE_STEPS = 200, 400
+# Counts are noisy: there is little fine detail to wait for, and larger updates fit the noise.
+COUNT_SETTINGS = {"steps": 1500, "batch_size": 128, "lr": 3e-3}
 
 
 def steps_for(items: int) -> int:
@@ -33,11 +34,12 @@ class PictureRecipe(Recipe):
         "alignments": 20,
         "rings": "cut",
     }
-    stage_names: tuple[str, ...] = ("alignment:Align", "alignment:SilenceCollapsed")
+    stage_names: tuple[str, ...] = ("alignment:Align", "alignment:SilenceCollapsed", "classes:FindClasses")
     guide_stage = "guide:PseudoLabels"
 
     def choices(self, config: Config, facts: DataFacts) -> Settings:
         chosen = self.defaults | dict(config.entry.fast) | {"start_beta": facts.suited_beta}
+        chosen |= config.entry.suited(facts.explainable)
         chosen["steps"] = min(chosen["steps"], steps_for(facts.items))
         if config.pose:
             chosen["steps"] = min(chosen["steps"], POSE_STEPS)
@@ -84,13 +86,13 @@ class PlainTableRecipe(Recipe):
 
     name, kinds = "plain-table", ("table",)
     defaults: ClassVar[Settings] = PictureRecipe.defaults | {"arch": "mlp", "likelihood": "gaussian"}
-    stage_names = ("tables:LeaveOutStrays", "alignment:Align", "alignment:SilenceCollapsed")
+    stage_names = ("tables:LeaveOutStrays", "alignment:Align", "alignment:SilenceCollapsed", "classes:FindClasses")
     guide_stage = "guide:TablePseudoLabels"
 
     def choices(self, config: Config, facts: DataFacts) -> Settings:
         chosen: Settings = self.defaults | dict(config.entry.fast) | {"arch": "mlp", "start_beta": facts.suited_beta}
         chosen["steps"] = min(chosen["steps"], steps_for(facts.items))
-        return chosen | dict(config.entry.table)
+        return chosen | config.entry.suited(facts.explainable) | dict(config.entry.table)
 
 
 class TableRecipe(Recipe):
@@ -99,12 +101,12 @@ class TableRecipe(Recipe):
         "arch": "residual",
         "likelihood": "learnt",
         "prior": "learnt",
-        "steps": 4000,
-        "batch_size": 128,
-        "lr": 3e-3,
+        "steps": 1600,
+        "batch_size": 256,
+        "lr": 8e-3,
         "optimiser": "adam",
         "warm_up": 0.7,
-        "alignments": 18,
+        "alignments": 12,
     }
     stage_names: tuple[str, ...] = (
         "tables:LeaveOutStrays",
@@ -112,6 +114,7 @@ class TableRecipe(Recipe):
         "tables:Prune",
         "alignment:Align",
         "tables:FallBackToPCA",
+        "classes:FindClasses",
     )
     guide_stage = "guide:LinearPseudoLabels"
     alignment_sweeps, guided_alone_share = 5, 0.0
@@ -127,9 +130,9 @@ class TableRecipe(Recipe):
 
     def choices(self, config: Config, facts: DataFacts) -> Settings:
         likelihood = config.likelihood or ("counts" if facts.has_counts else "learnt")
-        steps = 100 * round(TABLE_EPOCHS * facts.items / self.defaults["batch_size"] / 100)
-        most = COUNT_STEPS if likelihood == "counts" else self.defaults["steps"]
-        chosen = self.defaults | {"likelihood": likelihood, "steps": min(max(steps, FEWEST_TABLE_STEPS), most)}
+        chosen = self.defaults | {"likelihood": likelihood} | (COUNT_SETTINGS if likelihood == "counts" else {})
+        steps = 100 * round(TABLE_EPOCHS * facts.items / chosen["batch_size"] / 100)
+        chosen["steps"] = min(max(steps, FEWEST_TABLE_STEPS), chosen["steps"])
         if config.init:
             chosen["warm_up"] = 0.0
         return chosen | {"beta": 1.0}

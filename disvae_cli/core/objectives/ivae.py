@@ -55,5 +55,9 @@ class Conditional(LatentSpace):
 
 
 class IVAE(Objective):
+    def __init__(self, spec: Spec, beta: float) -> None:
+        super().__init__(spec)
+        self.beta = beta
+
     def loss(self, forward: Forward) -> Loss:
-        return Loss({"reconstruction": (1, forward.reconstruction), "kl": (1, forward.kl.sum())})
+        return Loss({"reconstruction": (1, forward.reconstruction), "kl": (self.beta, forward.kl.sum())})

@@ -10,7 +10,7 @@ from disvae_cli.core.batch import Batch
 from disvae_cli.core.spaces.base import LatentSpace, Posterior
 from disvae_cli.core.spaces.rings import Rings
 from disvae_cli.core.spec import Spec
-from disvae_cli.records.latents import RING_ROLES, Latent, described
+from disvae_cli.records.latents import Latent, described
 
 
 def log_normal(z: Tensor, mean: Tensor | None = None, logvar: Tensor | None = None) -> Tensor:
@@ -65,7 +65,7 @@ class Gaussian(LatentSpace):
     def describe(self) -> Sequence[Latent]:
         if self.rings is None:
             return described(["gaussian"] * self.size)
-        return described(RING_ROLES[role] for role in self.rings.roles.argmax(0).tolist())
+        return described(self.rings.kinds())
 
     def reset(self) -> None:
         """Forget all that was learnt of the latents' shapes."""

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from disvae_cli.core.batch import Batch
+from disvae_cli.core.layers import may_skip_work
 from disvae_cli.core.spaces.gaussian import Gaussian, GaussianPosterior, log_normal
 from disvae_cli.core.spec import Spec
 
@@ -50,8 +51,10 @@ class CorrelatedPosterior(GaussianPosterior):
     def kl(self) -> Tensor:
         """From the normal exactly, and from there to the learnt density by the one sample."""
         share = LARGEST_SHARE * ((self.anneal - LEARNT_FROM) / (1 - LEARNT_FROM)).clamp(0, 1)
-        beyond = log_normal(self._drawn) - self.space.log_density(self._drawn)
         from_normal = 0.5 * (self.code.square() + self.logvar.expm1() - self.noise_logvar)
+        if may_skip_work(self.space, share) and not share:
+            return from_normal
+        beyond = log_normal(self._drawn) - self.space.log_density(self._drawn)
         return from_normal + share * self.space.used * beyond
 
     def weighted_sample(self) -> tuple[Tensor, Tensor]:

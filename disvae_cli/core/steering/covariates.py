@@ -14,7 +14,9 @@ def dependence(codes: Tensor, known: Tensor) -> Tensor:
     moments, known = torch.cat([z, 0.5 * (z.square() - z.square().mean(0))], 1), known - known.mean(0)
     known = known / (known.std(0, correction=0) + 0.05)
     pairs = (moments @ moments.T) * (known @ known.T)
-    return (pairs.sum() - pairs.diagonal().sum()) / max(1, len(z) * (len(z) - 1))
+    estimate = (pairs.sum() - pairs.diagonal().sum()) / max(1, len(z) * (len(z) - 1))
+    # Below 0 it would reward large codes, by their fourth power, and no KL could hold them back.
+    return estimate.relu()
 
 
 class Unrelated(nn.Module):

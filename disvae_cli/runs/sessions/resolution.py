@@ -118,7 +118,7 @@ def inherited(given: dict[str, Any]) -> dict[str, Any]:
     if given.get("method", config.method) != config.method:
         dropped |= set(getattr(METHODS.get(config.method), "options", config.method_options))
     kept = {name: value for name, value in stored.items() if name not in dropped and value is not None}
-    if any(latent.kind == "angle" for latent in run.latents):
+    if any(latent.kind == "radius" for latent in run.latents):
         given = given | {"rings": "cut"}
     return kept | given | {"init": str(run.path.absolute())}
 

@@ -127,6 +127,8 @@ def _tell_outcome(run: Run, trainer: Trainer) -> None:
     for latent in run.latents:
         if latent.kind == "angle":
             notes.info(f"{latent.name} is an angle: its two ends meet.")
+        if latent.classes:
+            notes.info(f"{latent.name} is a class latent, with {len(latent.classes)} classes.")
     if not run.config.entry.is_built_in:
         _check_own_sampling(run, trainer)
 

@@ -67,6 +67,8 @@ class Setup:
             trainer.training.set_readouts(previous.arrays.get("readout", {}))
             trainer.restore_curves(previous.step, previous.history, previous.holdout)
             trainer.training.is_linear = previous.facts.is_linear and config.steps == previous.config.steps
+            if trainer.is_finished:  # a run that goes on finds its classes afresh
+                trainer.model.classes.restore(previous.arrays.get("classes", {}), self.runtime.device)
         elif self.earlier is not None:
             _take_weights(self.earlier, trainer.tensors()["model"], config.guide != self.earlier.config.guide)
         return trainer
@@ -145,7 +147,7 @@ def _check_continuation(previous: Run, config: Config, dataset: Dataset, supervi
     if is_unlabelled and config.recipe != "paper" and config.steps < min(2 * previous.step, previous.config.steps):
         raise DisvaeError(f"This run has yet to be guided, so --steps must be at least {2 * previous.step:,}.")
     if not previous.is_finished and config.steps == previous.step:
-        raise DisvaeError(f"This run has yet to be finished off, so --steps must be over {previous.step:,}.")
+        raise DisvaeError(f"This run has not finished training, so --steps must be over {previous.step:,}.")
     if runtime.world_size != facts.world_size:
         raise DisvaeError(
             f"This run was trained by {facts.world_size} process(es), and another number would change its batches. "

@@ -29,6 +29,7 @@ def snapshot(trainer: Trainer, blank: Run, seen: Seen, seconds: float, scores: A
     arrays["history"] = trainer.history.arrays() | {TRACKED + name: curve for name, curve in scores.items()}
     arrays["holdout"], arrays["seen"] = trainer.holdout, seen.arrays()
     arrays["readout"] = training.readouts
+    arrays["classes"] = trainer.model.classes.arrays()
     arrays["sample"] = {"rows": rows, **codes.arrays()}
     if len(held):
         arrays["held_out_sample"] = {"rows": held, **training.encode(held).arrays()}
@@ -55,12 +56,12 @@ def _with_names(codes: Encoded, named: tuple[Latent, ...], first_codes: np.ndarr
     with np.errstate(invalid="ignore", divide="ignore"):
         likeness = np.abs(np.nan_to_num(np.corrcoef(first_codes.T, codes.mean.T)[: len(named), len(named) :]))
     for index, old in enumerate(named):
-        if old.name == f"z{index}":
-            continue
         now = latents[index]
-        if (now.kind == old.kind and (now.scale or now.is_pose)) or np.array_equal(
-            first_codes[:, index], codes.mean[:, index]
-        ):
+        if now.kind == old.kind and np.array_equal(first_codes[:, index], codes.mean[:, index]):
+            latents[index] = replace(now, name=old.name, classes=old.classes)
+        elif old.name == f"z{index}":
+            continue
+        elif now.kind == old.kind and (now.scale or now.is_pose):
             latents[index] = replace(now, name=old.name)
         elif likeness[index].max() >= SAME_MEANING:
             place = likeness[index].argmax()

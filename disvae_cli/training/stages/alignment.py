@@ -47,6 +47,11 @@ class Align(Stage):
         ways[SPACES[self.config.space].aligned](rows, step)
         self.training.runtime.copy_from_first(self.model)
 
+    def finish(self) -> None:
+        """A diagonal posterior keeps pulling the axes back towards the principal ones, so a label has the last word."""
+        if self.steps and SPACES[self.config.space].aligned == "by label":
+            self.apply(self.config.steps)
+
     def _rotate(self, rows: np.ndarray, step: int) -> None:
         may_cut = self.config.rings == "cut" and FIRST_CUT <= step / self.config.steps <= LAST_CUT
         align_model(self.training, self.training.encode(rows), RECIPES[self.config.recipe].alignment_sweeps, may_cut)
@@ -104,5 +109,3 @@ def align_model(training: Training, codes: Encoded, sweeps: int, may_cut: bool) 
             noise = rotation**2 @ np.exp(codes.logvar).mean(0)
             for ring in find_rings(means @ rotation.T, noise):
                 cut_ring(model, ring)
-                if ring.clusters:
-                    drop(model, ring.latents[1])

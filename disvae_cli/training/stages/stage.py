@@ -35,7 +35,8 @@ class Training:
     rare_rows: np.ndarray = field(default_factory=lambda: np.arange(0))  # that form small groups far from the rest
     readouts: Arrays = field(default_factory=dict)  # the numbers of those that compute a table's guided latents
     useful_latents: int = 0  # as pruning last counted them
-    is_linear: bool = False  # a stage has put PCA in the networks' place, which ends the run
+    ends_early: bool = False  # a stage knows that the updates would be wasted, so the run ends after the first
+    is_linear: bool = False  # a stage has put PCA in the networks' place
 
     @property
     def model(self) -> Model:

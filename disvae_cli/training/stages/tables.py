@@ -13,13 +13,14 @@ from disvae_cli.core.spaces.learnt_prior import LearntPrior
 from disvae_cli.data.rows import random_rows
 from disvae_cli.data.strays import FAR, far_rows
 from disvae_cli.training.inference import evaluating
-from disvae_cli.training.linear_model import beats, factor_analysis, latent_gains, make_linear, pca
+from disvae_cli.training.linear_model import beats, curvature, factor_analysis, latent_gains, make_linear, pca
 from disvae_cli.training.stages.alignment import align_model, alignment_steps
 from disvae_cli.training.stages.stage import Stage, Training
 
 VALIDATION_SHARE, MOST_VALIDATION_ROWS = 0.1, 300
 LINEAR_VALUES, FEWEST_LINEAR_ROWS = 1 << 22, 1500  # to which a linear model is fitted
 FEWEST_TO_PRUNE, LEAST_GAIN = 30, 0.1  # validation rows, and nats a row
+LEAST_CURVATURE = 0.0025  # the share of the variance that squares and products must explain, to call for a network
 LEAST_VARIANCE = 0.05  # of a principal component that is kept by default, where each column's is 1
 
 
@@ -86,14 +87,26 @@ class Prune(Stage):
 class FallBackToPCA(Stage):
     """Keeps the non-linear model only if it beats PCA with as many components. A small table seldom supports more."""
 
+    def start(self) -> None:
+        """A table that hardly bends would end as PCA anyway, so it is not trained, unless the user set its steps."""
+        training = self.training
+        if self._applies() and "steps" in self.config.automatic:
+            fitted, unseen = (linear_features(training, rows) for rows in (training.update_rows, training.validation))
+            training.ends_early = curvature(fitted, unseen, self.model.latent.size) < LEAST_CURVATURE
+
     def finish(self) -> None:
-        training, config = self.training, self.config
-        if config.likelihood == "counts" or config.init or config.supervision or not len(training.validation):
+        training = self.training
+        if not self._applies():
             return
         rival = pca(linear_features(training, training.update_rows), training.useful_latents)
         with evaluating(self.model):
-            if not beats(self.model, rival, training.batch(training.validation)):
+            if training.ends_early or not beats(self.model, rival, training.batch(training.validation)):
                 become_pca(training, training.useful_latents)
+
+    def _applies(self) -> bool:
+        config = self.config
+        is_plain = config.likelihood != "counts" and not config.init and not config.supervision
+        return is_plain and len(self.training.validation) > 0
 
 
 class OnlyPCA(Stage):
