@@ -77,9 +77,9 @@ def time_inputs() -> None:
 
 def time_methods(rounds: int) -> None:
     """On the same networks and 64 images a step."""
-    times: dict[str, list[float]] = {method: [] for method in METHODS}
+    times: dict[str, list[float]] = {name: [] for name, entry in METHODS.items() if not entry.label}
     for _ in range(rounds):
-        for method in METHODS:
+        for method in times:
             options = {"data": "square", "arch": "broadcast"}
             run = disvae_cli.train(method=method, steps=200, out="timed", force=True, **options)
             times[method].append(run.facts.seconds)

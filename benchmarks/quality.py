@@ -27,7 +27,9 @@ TABLES: dict[str, dict[str, Options]] = {
     "default": {"--beta 4": {"beta": 4}},
     "best": {"sprites_best.yaml": {"config": "sample_configs/sprites_best.yaml"}},
     "ablation": ABLATIONS,
-    "methods": {method: {"method": method} for method, entry in METHODS.items() if entry.latent != "circular"},
+    "methods": {
+        name: {"method": name} for name, entry in METHODS.items() if entry.latent != "circular" and not entry.label
+    },
     "unaligned": {
         method: {"method": method, "alignments": 0} for method, entry in METHODS.items() if entry.latent == "gaussian"
     },
@@ -38,14 +40,23 @@ TABLES: dict[str, dict[str, Options]] = {
     },
     "recipes": {recipe: {"recipe": recipe, "beta": 4} for recipe in ("fast", "paper")},
 }
-COLUMNS = {"mig": 3, "dci_disentanglement": 2, "d_lsbd": 4, "reconstruction": 1, "kl": 1, "loss": 1, "held_out": 1}
+COLUMNS = {
+    "mig": 3,
+    "dci_disentanglement": 2,
+    "neighbours": 2,
+    "d_lsbd": 4,
+    "reconstruction": 1,
+    "kl": 1,
+    "loss": 1,
+    "held_out": 1,
+}
 
 
 def scores_of(options: Options, out: Path, real: str | None) -> dict[str, float]:
     tune_process()
     folder = out / re.sub(r"[^\w.=]+", "-", " ".join(f"{name}={value}" for name, value in sorted(options.items())))
     run = train(resume=folder) if (folder / "checkpoint.h5").exists() else train(out=folder, force=True, **options)
-    wanted = "mig,dci_disentanglement,d_lsbd,reconstruction,kl"
+    wanted = "mig,dci_disentanglement,neighbours,d_lsbd,reconstruction,kl"
     scores = dict(evaluate(folder, metrics=wanted, data=real if run.config.data == "sprites" else None).scores)
     if run.config.method == "beta-vae":
         scores["loss"] = scores["reconstruction"] + run.config.method_options["beta"] * scores["kl"]

@@ -25,6 +25,7 @@ from disvae_cli.config.errors import notes
 from disvae_cli.config.process import tune_process
 from disvae_cli.data.tables.sources import read_sheet
 
+SCORES = "mig,dci_disentanglement,neighbours,active_latents,explained,explained_pca"
 SMALL = ("wine", "breast_cancer", "diabetes", "digits")
 
 
@@ -45,31 +46,34 @@ def own_values(run: Any) -> np.ndarray:
     return dataset.preprocessing.from_stored(dataset.items[np.arange(len(dataset))])
 
 
-def scores_of(table: str, seed: int, holdout: float) -> dict[str, float]:
+def scores_of(table: str, seed: int, rings: str | None) -> dict[str, float]:
     tune_process()
     notes.setLevel(logging.ERROR)
     options = options_for(table)
     with tempfile.TemporaryDirectory() as folder:
-        run = train(out=folder, seed=seed, holdout=holdout, **options)
-        scores = evaluate(run, data=options["data"], metrics="mig,active_latents,explained,explained_pca").scores
-    if "mig" in scores and not holdout:
+        run = train(out=folder, seed=seed, rings=rings, **options)
+        scores = evaluate(run, data=options["data"], metrics=SCORES).scores
+    if "mig" in scores:
         x, labels = own_values(run), run.dataset().factors
         if run.config.likelihood == "counts":
             x = np.log1p(x.round() / x.sum(1, keepdims=True) * np.median(x.sum(1)))
         x = np.nan_to_num((x - np.nanmean(x, 0)) / np.nanstd(x, 0))
         count = len(labels.names) if labels.names[0] == "f0" else min(10, x.shape[1])
         for name, method in (("pca", PCA), ("ica", FastICA)):
-            scores[name] = mig(method(count, random_state=seed).fit_transform(x), run)
+            codes = method(count, random_state=seed).fit_transform(x)
+            own = evaluate(codes, factors=labels, metrics="mig,dci_disentanglement,neighbours").scores
+            scores |= {f"{name} {score}": value for score, value in own.items()}
     return scores | {"seconds": run.facts.seconds}
 
 
 def quality(given: argparse.Namespace) -> None:
-    columns = {"explained": 3, "explained_pca": 3} if given.holdout else {"mig": 2, "pca": 2, "ica": 2}
-    columns |= {"active_latents": 0, "seconds": 0}
+    labelled = ("mig", "dci_disentanglement", "neighbours")
+    columns = {f"{method}{score}": 2 for method in ("", "pca ", "ica ") for score in labelled}
+    columns |= {"explained": 3, "explained_pca": 3, "active_latents": 0, "seconds": 0}
     heading("Table", *columns)
     with Parallel(given.jobs) as parallel:
         for table in given.tables:
-            results = parallel(delayed(scores_of)(table, seed, given.holdout) for seed in given.seeds)
+            results = parallel(delayed(scores_of)(table, seed, given.rings) for seed in given.seeds)
             cells = (
                 spread([one[name] for one in results], digits) if name in results[0] else ""
                 for name, digits in columns.items()
@@ -125,7 +129,7 @@ def main() -> None:
     parser.add_argument("job", choices=jobs)
     parser.add_argument("tables", nargs="+", metavar="FILE[:LABELS]", help=f"or one of {', '.join(SMALL)}")
     parser.add_argument("--seeds", type=lambda text: list(map(int, text.split(","))), default=[10, 11, 12])
-    parser.add_argument("--holdout", type=float, default=0.0)
+    parser.add_argument("--rings", choices=("cut", "keep"))
     parser.add_argument("--jobs", type=int, default=-1, help="runs at once; by default one for each core")
     given = parser.parse_args()
     jobs[given.job](given)

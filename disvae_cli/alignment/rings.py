@@ -23,7 +23,8 @@ ARC, LEAST_FILL = 10, 0.25
 LEAST_TURN, PLACES = 0.7, np.mgrid[-1:1:9j, -1:1:9j].reshape(2, -1).T.astype(np.float32)
 # Clusters that happen to lie round a point make a thick and lumpy shape. So a thin line need only be unbroken, while
 # a thick one must be evenly filled: its emptiest stretch must hold this part of an average one's items.
-THIN_SPREAD, THIN_GAIN = 0.2, 0.2  # the radius's deviation over its mean; and the least gain that a thin loop counts for
+THIN_SPREAD = 0.2  # the radius's deviation, over its mean
+THIN_GAIN = 0.2  # the least that a thin loop counts for
 THIN_EVENNESS, RING_EVENNESS, CURVE_EVENNESS = 0.15, 0.5, 0.6
 CURVE_BINS, CURVE_TAIL = 10, 0.05
 CURVE_MARGIN = 1.5  # over the root of the number of items: a horseshoe's least gain, since many centres are tried

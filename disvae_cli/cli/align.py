@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from disvae_cli.cli.flags import Force
+from disvae_cli.cli.terminal.flags import Force
 
 
 def command(

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from disvae_cli.cli.flags import Force, with_options
 from disvae_cli.cli.terminal import display
+from disvae_cli.cli.terminal.flags import Force, with_options
 from disvae_cli.config.data_options import DATA_OPTIONS
 
 command = typer.Typer(help="List, export and download data sets.", no_args_is_help=True)

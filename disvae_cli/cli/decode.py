@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from disvae_cli.cli.flags import RunArgument, with_options
+from disvae_cli.cli.terminal.flags import RunArgument, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
 from disvae_cli.config.inspecting import DECODE_OPTIONS
 from disvae_cli.config.training import DEVICE_OPTIONS

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from disvae_cli.cli.flags import Force, RunArgument, output_flag, with_options
+from disvae_cli.cli.terminal.flags import Force, RunArgument, output_flag, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
 from disvae_cli.config.inspecting import ENCODE_OPTIONS
 from disvae_cli.config.training import DEVICE_OPTIONS
@@ -12,7 +12,7 @@ from disvae_cli.config.training import DEVICE_OPTIONS
 @with_options({**ENCODE_OPTIONS, **RUN_DATA_OPTIONS, **DEVICE_OPTIONS}, show_defaults=False)
 def command(
     run: RunArgument = None,
-    output: Annotated[Path | None, output_flag("HDF5 or CSV. Default: latents.h5 in the run folder.")] = None,
+    output: Annotated[Path | None, output_flag("HDF5, CSV or h5ad. Default: latents.h5 in the run folder.")] = None,
     force: Force = False,
     **options: Any,
 ) -> None:

@@ -1,6 +1,6 @@
 """`disvae info`."""
 
-from disvae_cli.cli.flags import Json, RunArgument
+from disvae_cli.cli.terminal.flags import Json, RunArgument
 
 
 def command(run: RunArgument = None, as_json: Json = False) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from disvae_cli.cli.flags import Force, RunArgument, output_flag, with_options
 from disvae_cli.cli.terminal import display
+from disvae_cli.cli.terminal.flags import Force, RunArgument, output_flag, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
 from disvae_cli.config.inspecting import NEIGHBOUR_OPTIONS
 from disvae_cli.config.training import DEVICE_OPTIONS

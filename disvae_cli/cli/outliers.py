@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from disvae_cli.cli.flags import Force, RunArgument, with_options
 from disvae_cli.cli.neighbours import RankingOutput, show_ranking
 from disvae_cli.cli.terminal import display
+from disvae_cli.cli.terminal.flags import Force, RunArgument, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
 from disvae_cli.config.inspecting import OUTLIER_OPTIONS
 from disvae_cli.config.training import DEVICE_OPTIONS

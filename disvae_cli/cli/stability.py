@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from disvae_cli.cli.flags import Json, RunArgument, with_options
+from disvae_cli.cli.terminal.flags import Json, RunArgument, with_options
 from disvae_cli.config.sweep import STABILITY_OPTIONS
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from disvae_cli.cli.flags import Json, with_options
+from disvae_cli.cli.terminal.flags import Json, with_options
 from disvae_cli.config.scores import score_of
 from disvae_cli.config.sweep import sweep_options
 from disvae_cli.config.training import train_options

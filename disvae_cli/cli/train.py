@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from disvae_cli.cli.flags import Force, Json, with_options
+from disvae_cli.cli.terminal.flags import Force, Json, with_options
 from disvae_cli.config.training import train_options
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from disvae_cli.cli.flags import Force, RunArgument, output_flag, with_options
+from disvae_cli.cli.terminal.flags import Force, RunArgument, output_flag, with_options
 from disvae_cli.config.data_options import RUN_DATA_OPTIONS
 from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
 from disvae_cli.config.training import DEVICE_OPTIONS
@@ -50,6 +50,9 @@ def command(
         traversal = traverse(opened, output=output, torus=torus, force=force, progress=progress, **options)
     display.result(traversal.title, "bold")
     display.out.print(_columns(traversal) if isinstance(traversal, TableTraversal) else _latents(traversal))
+    for row, latent in enumerate(traversal.latents):
+        if latent.classes and isinstance(traversal, TableTraversal):
+            display.out.print(_markers(traversal, row))
     if inactive := sum(not latent.active for latent in traversal.left_out):
         display.result(f"Inactive, not shown: {inactive} of {opened.config.latents} latents (see --latents all)", "dim")
     for path in filter(None, (output, torus)):
@@ -86,7 +89,7 @@ def _columns(traversal: "TableTraversal") -> "Table":
 
     table, moves = display.table("Latent", "Moves", ">From", ">Via", ">To", ">Std. devs."), traversal.moves()
     for row, (latent, moved) in enumerate(zip(traversal.latents, traversal.moved_columns(MOST_COLUMNS), strict=True)):
-        cells = [
+        cells: list[tuple[str, ...]] = [
             (
                 display.plain(traversal.preprocessing.columns[column]),
                 *traversal.course(row, column),
@@ -95,8 +98,20 @@ def _columns(traversal: "TableTraversal") -> "Table":
             for column in moved
         ] or [("no column", "", "", "", "")]
         about = [f"{latent.name}, {latent.weight}", _span(traversal, row), *map(display.plain, latent.remarks)]
+        if latent.classes:
+            cells = [("its classes are below",)]
         if row:
             table.add_row()
         for line in range(max(len(cells), len(about))):
             table.add_row(about[line] if line < len(about) else "", *(cells[line] if line < len(cells) else ()))
+    return table
+
+
+def _markers(traversal: "TableTraversal", row: int) -> "Table":
+    from disvae_cli.cli.terminal import display
+
+    table = display.table(f"Class of {traversal.latents[row].name}", "Columns that are highest in it")
+    for name, columns in traversal.markers(row, MOST_COLUMNS).items():
+        names = [traversal.preprocessing.columns[column] for column in columns]
+        table.add_row(display.plain(name), display.plain(", ".join(names) or "none"))
     return table

@@ -40,7 +40,7 @@ class Config(DataOptions):
     recipe: str = option(
         str,
         "fast",
-        "How to train. fast picks one of the last four to suit the data, paper is the published protocol, and linear "
+        "How to train. fast picks a recipe that suits the data, paper is the published protocol, and linear "
         "is PCA with aligned axes.",
         choices=RECIPE_NAMES,
         **_RECIPE,

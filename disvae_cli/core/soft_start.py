@@ -1,4 +1,4 @@
-"""The fast recipe's warm-up for quantised latents.
+"""The default recipes' warm-up for quantised latents.
 
 Rounding fixes the axes wherever they happen to lie, and nothing stops ten latents from copying each other. So the run
 starts as a beta-VAE with one variance for each latent, which can be aligned and leaves spare latents empty. Over the

@@ -85,7 +85,7 @@ class TableTraversal(Traversal):
         ]
 
     def markers(self, row: int, most: int) -> dict[str, list[int]]:
-        """For each class of a class latent: the columns that are highest in it, by their lead over the other classes."""
+        """For each class of a class latent: the columns that are highest in it, the clearest first."""
         latent, curves = self.latents[row], self.curves()[row] / self.preprocessing.spread
         by_class = {latent.text(value): curve for value, curve in zip(self.values[row], curves, strict=True)}
         markers = {}

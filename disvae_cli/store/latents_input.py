@@ -13,7 +13,7 @@ from disvae_cli.config.data_options import DataOptions
 from disvae_cli.config.errors import DisvaeError, examples, notes, suggestion
 from disvae_cli.data.arrays.containers import StoredArray, as_texts, open_arrays
 from disvae_cli.data.labels import factors_from_sheet, join_labels
-from disvae_cli.data.tables.cells import is_id_name
+from disvae_cli.data.tables.cells import expand_patterns, is_id_name
 from disvae_cli.data.tables.sheet import Sheet
 from disvae_cli.data.tables.sources import is_table_file, read_sheet
 from disvae_cli.records.codes import Encoded, Latents
@@ -178,6 +178,7 @@ def _stored_factors(path: Path, values: np.ndarray, attributes: Mapping[str, Any
 def _chosen_factors(factors: Factors, options: DataOptions) -> Factors | None:
     if len(set(factors.names)) < len(factors.names):
         raise DisvaeError(f"Two factors have the same name, among {examples(factors.names)}. Rename one.")
+    options = expand_patterns(options, factors.names)
     for name in (*options.factor_columns, *options.ignore_columns):
         if name not in factors.names:
             raise DisvaeError(f"There is no factor '{name}'. {suggestion(name, factors.names)}")
@@ -187,6 +188,8 @@ def _chosen_factors(factors: Factors, options: DataOptions) -> Factors | None:
 
 
 def _from_sheet(sheet: Sheet, options: DataOptions) -> Latents:
+    options = expand_patterns(options, sheet.names)
+
     def own(names: Iterable[str]) -> list[str]:
         # With --factors, these options may name columns of that file instead.
         return [sheet.require(name) for name in names if not options.factors or name in sheet.names]

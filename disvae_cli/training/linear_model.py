@@ -76,6 +76,19 @@ def pca(features: Tensor, most: int) -> LinearModel:
     return spectrum.model(centre, count, torch.ones_like(centre))
 
 
+def shared_components(features: Tensor, most: int) -> int:
+    """How many principal components best predict each column from the others. One column's own noise predicts none."""
+    linear = pca(features, most)
+    centred = (features - linear.centre).nan_to_num()
+    errors = []
+    for count in range(len(linear.encoding) + 1):
+        encoding, decoding = linear.encoding[:count], linear.decoding[:, :count]
+        leverages = (decoding * encoding.T).sum(1)  # F: how far each column's fitted value follows that column itself
+        residuals = centred - centred @ encoding.T @ decoding.T
+        errors.append((residuals / (1 - leverages).clamp(min=1e-3)).square().sum())
+    return int(torch.stack(errors).argmin())
+
+
 def curvature(fitted: Tensor, unseen: Tensor, most: int) -> float:
     """The largest share of unseen rows' variance that the products of leading principal components add to those."""
     linear = pca(fitted, min(most, CURVED_COMPONENTS))

@@ -235,7 +235,8 @@ class HostReads(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_step_runs_the_same_operations_whatever_the_values(method):
+def test_a_step_runs_the_same_operations_whatever_the_values(method, monkeypatch):
+    monkeypatch.setattr("disvae_cli.core.spaces.rings.may_skip_work", lambda *_: False)  # as on a GPU
     objective, first, traces = make(method), batch_for(method, progress=0.0), []
     for batch in (first, Batch(first, x=255 - first.x, progress=ONE, warmth=ONE / 2, shift=first.shift * torch.nan)):
         objective.zero_grad()

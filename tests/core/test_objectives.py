@@ -171,7 +171,7 @@ def test_far_apart_posteriors_carry_the_information_of_the_whole_set():
 
 def gradients(objective, part, batch):
     torch.manual_seed(3)
-    return torch.autograd.grad(objective(batch)[0], list(part.parameters()))
+    return torch.autograd.grad(objective(batch)[0], list(part.parameters()), materialize_grads=True)
 
 
 def test_factor_vae_without_gamma_has_the_plain_vaes_gradients():

@@ -32,7 +32,7 @@ def saved_step(folder):
 
 
 def kill_and_resume(images, folder, kills, method):
-    """Under the fast recipe: two optimisers, a warm-up, a falling learning rate and alignment."""
+    """Under the default recipes: two optimisers, a warm-up, a falling learning rate and alignment."""
     steps = 6 * kills + 24
     words = ["--data", images, "--method", method, "--steps", steps, "--batch-size", 8, "--alignments", steps // 4]
     assert finish(start("train", *words, "--out", folder / "whole"))[0] == 0

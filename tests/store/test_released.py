@@ -43,8 +43,9 @@ def test_a_released_checkpoint_decodes_as_it_did(name):
 
 
 @pytest.mark.parametrize("name", ["1/ring", "1/table", "2/guided", "2/two-tone"])
-def test_a_released_checkpoint_resumes_as_its_release_would_have(name, tmp_path):
+def test_a_released_checkpoint_resumes_as_its_release_would_have(name, tmp_path, monkeypatch):
     """Five updates move these weights by some 2e-4, in directions that the optimiser's stored moments decide."""
+    monkeypatch.setattr("disvae_cli.core.steering.covariates.LEAST_DEPENDENCE", -np.inf)  # the release had no floor
     before, expected = open_run(RELEASED / name), json.loads((RELEASED / name / "resumed.json").read_text())
     after = train(resume=RELEASED / name, data=DATA[name], steps=expected["steps"], out=tmp_path, **PLAIN)
     assert np.array_equal(after.history["loss"][: before.step], before.history["loss"])

@@ -145,7 +145,7 @@ def test_a_damaged_run_is_left_alone_and_trained_anew(disvae, table, performed):
         ("--beta 1,x", "must be a number"),
         ("--beta ,", "at least one value"),
         ("--method vae,beta-tcvae --batch-size 8,1", "beta-tcvae batch_size=1: "),
-        ("--arch mlp,burgess", "A table needs --arch mlp"),
+        ("--arch mlp,burgess", "A table takes --arch residual or mlp"),
         ("--method lsbd-vae --latents 5", "one circle for each factor"),
         ("--metrics mog", "Did you mean mig"),
         ("--exclude-factors w", "no factor 'w'"),

@@ -11,6 +11,7 @@ from disvae_cli.config.training import Config
 from disvae_cli.data.drawn.built_in import load_built_in
 from disvae_cli.data.studies import in_region, training_rows
 from disvae_cli.metrics.fit import Side, withheld
+from disvae_cli.records.codes import Encoded
 from disvae_cli.training.feed import Feed
 from tests.support import assert_same_run, blobs, interrupted
 
@@ -84,7 +85,7 @@ def test_the_read_out_fails_only_where_the_codes_do():
                 self.sign * unseen, np.full(9, 5), unseen, [False] * 2
             )
 
-    good, bad = (withheld(Fit(sign), None, rng).scores for sign in (1, -1))
+    good, bad = (withheld(Fit(sign), Encoded(np.zeros((1, 2))), None, rng).scores for sign in (1, -1))
     assert (good["seen_reconstruction"], good["withheld_reconstruction"]) == (1, 5)
     assert min(good["seen_r2"], good["withheld_r2"], bad["seen_r2"]) > 0.98
     assert bad["withheld_r2"] == pytest.approx(-3, abs=0.4)  # each error is twice the value

@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from disvae_cli import DisentangledVAE, decode, encode, evaluate, open_run, train
 from disvae_cli.config.errors import DisvaeError
-from tests.support import assert_same_run, interrupted
+from tests.support import assert_same_run, flat_table, interrupted
 
 RNG = np.random.default_rng(5)
 CAUSES = RNG.uniform(-1, 1, (1500, 2))
@@ -26,7 +26,7 @@ def test_it_finds_the_factors_and_fills_the_gaps(disvae):
     gappy = np.where(np.random.default_rng(0).random(BENT.shape) < 0.25, np.nan, BENT.round(4))
     frame = pd.DataFrame(gappy).add_prefix("x").assign(note=[f"=row {n % 1400}" for n in range(1500)])
     frame.rename_axis("id").to_csv("gaps.csv")
-    run = train(data="gaps.csv", out="run")
+    run = train(data="gaps.csv", holdout=0, out="run")  # KNNImputer too has every row
     scores = evaluate(run, factors=CAUSES, metrics="mig,active_latents,explained,explained_pca").scores
     assert (
         scores["active_latents"] == 2 and scores["mig"] > 0.4 and scores["explained"] > scores["explained_pca"] + 0.05
@@ -122,3 +122,10 @@ def test_the_transformer_stands_where_pca_does():
     codes = pipeline.fit_transform(wine)
     assert list(codes) == [f"disentangledvae{n}" for n in range(3)]
     assert np.square((pipeline.inverse_transform(codes) - wine) / wine.std()).to_numpy().mean() < 0.36
+
+
+def test_a_table_that_hardly_bends_becomes_pca_without_training(tmp_path):
+    run = train(data=flat_table(500), out=tmp_path / "flat")
+    assert (run.step, run.recipe, run.sample.active().sum()) == (1, "linear", 2)
+    assert_same_run(train(resume=tmp_path / "flat", data=flat_table(500)), run)
+    assert train(data=flat_table(500), steps=5, out=tmp_path / "asked").step == 5

@@ -84,7 +84,7 @@ def test_a_few_junk_rows_neither_end_training_nor_bend_the_axes(disvae):
     clean = flat_table(500)
     junky = np.r_[clean, np.random.default_rng(2).normal(0, 3000, (3, 10))]
     np.save("junky.npy", junky)
-    assert "lie far from all the others" in disvae("train", "--data", "junky.npy", "--steps", 200, "-o", "run").err
+    assert "lie far from all the others" in disvae("train", "--data", "junky.npy", "-o", "run").err
     codes = encode("run", data=clean).encoded
     assert codes.active().sum() == 2
     assert np.square(decode("run", codes).values - clean).mean() < 0.02 * clean.var()
@@ -124,10 +124,9 @@ def test_a_sparse_matrix_is_described_by_all_its_rows(monkeypatch):
     monkeypatch.setattr("disvae_cli.data.tables.table.SPARSE_SAMPLE_VALUES", 200)
     matrix = sparse.random_array((500, 40), density=0.01, rng=0)
     described, dense = form_of(matrix), form_of(matrix.toarray())
-    assert np.array_equal(described.most, matrix.max(0).toarray()) and replace(described, spread=()) == replace(
-        dense, spread=()
-    )
-    np.testing.assert_allclose(described.spread, dense.spread)
+    assert np.array_equal(described.most, matrix.max(0).toarray())
+    np.testing.assert_allclose([described.centre, described.spread], [dense.centre, dense.spread])
+    assert replace(described, centre=(), spread=()) == replace(dense, centre=(), spread=())
 
 
 @pytest.mark.parametrize("name", ["fermentation.csv.gz", "heartbeats.npy"])

@@ -153,7 +153,7 @@ class LinearRecipe(TableRecipe):
     stage_names = ("tables:LeaveOutStrays", "tables:OnlyPCA")
 
     def choices(self, config: Config, facts: DataFacts) -> Settings:
-        return super().choices(config, facts) | {"steps": 1}
+        return super().choices(config, facts) | {"steps": 1, "lr": 0.0}
 
     def check(self, config: Config, facts: DataFacts) -> None:
         super().check(config, facts)

@@ -94,7 +94,7 @@ def check_config(config: Config, facts: DataFacts) -> None:
 
 def _check_table(config: Config) -> None:
     if config.arch not in ("mlp", "residual") and NETWORKS[config.arch].is_built_in:
-        raise DisvaeError(f"--arch {config.arch} is for images. A table needs --arch mlp.")
+        raise DisvaeError(f"--arch {config.arch} is for images. A table takes --arch residual or mlp.")
     if config.likelihood == "bernoulli":
         raise DisvaeError("--likelihood bernoulli is for pixels between 0 and 1. Leave it out for a table.")
     if config.pose:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 
 STRENGTH = 30.0
+# An estimate below this would reward large codes, by their fourth power, and no KL could hold them back.
+LEAST_DEPENDENCE = 0.0
 
 
 def dependence(codes: Tensor, known: Tensor) -> Tensor:
@@ -15,8 +17,7 @@ def dependence(codes: Tensor, known: Tensor) -> Tensor:
     known = known / (known.std(0, correction=0) + 0.05)
     pairs = (moments @ moments.T) * (known @ known.T)
     estimate = (pairs.sum() - pairs.diagonal().sum()) / max(1, len(z) * (len(z) - 1))
-    # Below 0 it would reward large codes, by their fourth power, and no KL could hold them back.
-    return estimate.relu()
+    return estimate.clamp(min=LEAST_DEPENDENCE)
 
 
 class Unrelated(nn.Module):

@@ -1,6 +1,6 @@
 """Gives each label a latent.
 
-A loss on a few labelled items is learnt by heart. So the fast recipe first trains without labels, then has a small
+A loss on a few labelled items is learnt by heart. So a default run first trains without labels, then has a small
 model label every item (training/pseudo_labels.py), and pulls the guided latents to these labels. The other latents
 sit out for a while, so that the decoder takes what it can from the guided ones. Reconstruction does not
 shape those, or it would fill them with whatever costs most pixels.

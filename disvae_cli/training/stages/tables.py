@@ -13,7 +13,15 @@ from disvae_cli.core.spaces.learnt_prior import LearntPrior
 from disvae_cli.data.rows import random_rows
 from disvae_cli.data.strays import FAR, far_rows
 from disvae_cli.training.inference import evaluating
-from disvae_cli.training.linear_model import beats, curvature, factor_analysis, latent_gains, make_linear, pca
+from disvae_cli.training.linear_model import (
+    beats,
+    curvature,
+    factor_analysis,
+    latent_gains,
+    make_linear,
+    pca,
+    shared_components,
+)
 from disvae_cli.training.stages.alignment import align_model, alignment_steps
 from disvae_cli.training.stages.stage import Stage, Training
 
@@ -98,10 +106,13 @@ class FallBackToPCA(Stage):
         training = self.training
         if not self._applies():
             return
-        rival = pca(linear_features(training, training.update_rows), training.useful_latents)
+        features, count = linear_features(training, training.update_rows), training.useful_latents
+        if training.ends_early:  # no update has taught the spare latents to stay silent
+            become_pca(training, shared_components(features, count))
+            return
         with evaluating(self.model):
-            if training.ends_early or not beats(self.model, rival, training.batch(training.validation)):
-                become_pca(training, training.useful_latents)
+            if not beats(self.model, pca(features, count), training.batch(training.validation)):
+                become_pca(training, count)
 
     def _applies(self) -> bool:
         config = self.config
