@@ -26,7 +26,7 @@ def opened(browser, path):
         page.on("pageerror", lambda error: events.append(error))
         page.on("request", lambda request: request.url.startswith(("data:", address)) or events.append(request.url))
         page.goto(address)
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth && image.alt)")
+        assert page.evaluate("[...document.images].every(image => image.hidden || image.naturalWidth && image.alt)")
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         yield page
@@ -35,9 +35,11 @@ def opened(browser, path):
 
 
 def assert_keys_move(page, part):
-    card = page.locator(".slider, .live").first
-    card.locator("input").first.press("Home")
-    before, value = card.locator(part).screenshot(), card.locator("output").first.inner_text()
+    """The first slider changes its card's `part`, and the last slider shares the screen with what it moves."""
+    card = page.locator(".card").first
+    card.locator("input").press("Home")
+    before, value = card.locator(f".view {part}").screenshot(), card.locator("output").inner_text()
     page.keyboard.press("End")
-    assert card.locator(part).screenshot() != before
-    assert card.locator("output").first.inner_text() != value
+    assert card.locator(f".view {part}").screenshot() != before
+    assert card.locator("output").inner_text() != value
+    assert page.locator(".mover").last.bounding_box()["height"] < page.viewport_size["height"] - 200

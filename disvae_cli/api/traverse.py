@@ -10,9 +10,10 @@ import numpy as np
 from disvae_cli.api.views import view_of
 from disvae_cli.config.errors import DisvaeError, Progress, notes
 from disvae_cli.config.inspecting import TRAVERSE_OPTIONS
+from disvae_cli.data.rows import random_rows
 from disvae_cli.records.codes import Encoded
-from disvae_cli.records.scores import Evaluation
-from disvae_cli.records.traversal import Swept, Traversal
+from disvae_cli.records.scores import MATCH_INFORMATION, Evaluation
+from disvae_cli.records.traversal import Average, Swept, TableTraversal, Traversal
 from disvae_cli.runs.edits import latent_index
 from disvae_cli.runs.examples import POOL, find_rows, take_examples
 from disvae_cli.runs.job import Job
@@ -24,6 +25,7 @@ STEPS, CIRCLE_STEPS = 9, 8
 ANIMATED_STEPS, ANIMATED_ITEMS = 20, 5
 USUAL_LEVELS = 16  # a quantised latent with up to this many shows them all
 USUAL_LATENTS, MOST_CLASS_STEPS = 32, 32
+AVERAGED_ROWS = 128
 COVERED_PERCENTILES = (1, 99)
 PRIOR_RANGE = (-2.0, 2.0)  # for an inactive latent, on which the data covers next to nothing
 MOST_CELLS, MOST_VALUES = 8192, 1 << 27
@@ -44,14 +46,30 @@ def traverse(
     `output` is a PNG or GIF; for a table, a plot or CSV. `torus` is a plot of where circular latents put the data.
     `evaluation` names each latent's factor; by default it is the one that the run's folder holds.
     """
-    job = Job(
-        run, TRAVERSE_OPTIONS, options | {name: _plain(options.get(name)) for name in TRAVERSE_OPTIONS}, force, progress
-    )
-    run, chosen = job.run, job.options
+    job = traversal_job(run, options, force, progress)
     output, torus = _checked_outputs(job, output, torus)
     animated = output is not None and output.suffix.lower() == ".gif"
+    traversal = traversal_of(job, job.options, evaluation or kept_evaluation(job.run), animated=animated)
+    if output is not None:
+        view_of(traversal.preprocessing).write_traversal(output, traversal)
+    if torus is not None:
+        _write_torus(torus, job)
+    return traversal
+
+
+def traversal_job(run: str | Path | Run | None, options: dict[str, Any], force: bool, progress: Progress) -> Job:
+    return Job(
+        run, TRAVERSE_OPTIONS, options | {name: _plain(options.get(name)) for name in TRAVERSE_OPTIONS}, force, progress
+    )
+
+
+def traversal_of(
+    job: Job, chosen: dict[str, Any], evaluation: Evaluation | None, animated: bool = False, from_data: bool = False
+) -> Traversal:
+    """`chosen` has parsed options. With `from_data`, it starts from the data even if the stored codes would do."""
+    run = job.run
     steps = _choose_steps(run, chosen.get("steps"), animated)
-    latents, left_out = _choose_latents(run, chosen.get("latents", ()), steps, evaluation or kept_evaluation(run))
+    latents, left_out = _choose_latents(run, chosen.get("latents", ()), steps, evaluation)
     span = _parse_range(run, chosen.get("range", ()))
     if not run.sample.active().any():
         notes.warning(run.collapse_advice)
@@ -61,7 +79,7 @@ def traverse(
 
     form = run.preprocessing.displayed
     is_real = chosen.get("real", False) or form is not run.preprocessing  # features cannot be drawn
-    items, start_rows, starts = _choose_starts(job, count, from_data=is_real or bool(job.data_options))
+    items, start_rows, starts = _choose_starts(job, count, from_data or is_real or bool(job.data_options))
     values = np.stack([_sweep_values(run, latent, steps, span) for latent in latents]).astype(np.float32)
     codes = np.tile(starts[:, None, None], (1, *values.shape, 1))  # I x L x S x D
     for row, latent in enumerate(latents):
@@ -73,7 +91,11 @@ def traverse(
         decoded = form.from_stored(np.nan_to_num(job.dataset.displayed[np.r_[start_rows, rows.ravel()]]))
     else:
         decoded = form.from_decoder(job.inference.decode(np.concatenate([starts, codes.reshape(-1, codes.shape[-1])])))
-    traversal = view_of(form).traversal(
+    kind, of_table = view_of(form).traversal, {}
+    if issubclass(kind, TableTraversal):
+        is_chosen = is_real or bool(chosen.keys() & {"items", "count", "seed", "steps", "range"})
+        of_table = {"average": _average(job, latents), "is_chosen": is_chosen}
+    return kind(
         title=f"{run.name}: {run.title}",
         preprocessing=form,
         real_ids=real_ids,
@@ -81,16 +103,26 @@ def traverse(
         latents=latents,
         left_out=left_out,
         values=values,
+        start_rows=start_rows,
         start_codes=starts,
         starts=decoded[: len(starts)],
         codes=codes,
         decoded=decoded[len(starts) :].reshape(*codes.shape[:3], *form.shape),
+        **of_table,
     )
-    if output is not None:
-        view_of(form).write_traversal(output, traversal)
-    if torus is not None:
-        _write_torus(torus, job)
-    return traversal
+
+
+def _average(job: Job, latents: Sequence[Swept]) -> Average:
+    run = job.run
+    starts = run.sample.mean[random_rows(len(run.sample.mean), AVERAGED_ROWS, seed=0)]
+    steps = max(_choose_steps(run, None, animated=False), *(len(latent.classes) for latent in run.latents))
+    values = np.stack([_sweep_values(run, latent, steps, None) for latent in latents]).astype(np.float32)
+    curves = np.empty((*values.shape, *run.preprocessing.shape))
+    for (row, step), value in np.ndenumerate(values):
+        codes = starts.copy()
+        codes[:, latents[row].index] = value
+        curves[row, step] = job.inference.decode(codes).mean(0)
+    return Average(len(starts), values, run.preprocessing.from_decoder(curves))
 
 
 def _nearest_items(job: Job, codes: np.ndarray, latents: Sequence[Swept]) -> tuple[np.ndarray, np.ndarray]:
@@ -134,7 +166,7 @@ def _choose_latents(
             kl=None if kl is None else float(kl[index]),
             variance=float(variance[index]),
             active=bool(active[index]),
-            factor=evaluation.best_factor(index) if evaluation and active[index] else None,
+            labels=_labels_of(index, evaluation) if evaluation and active[index] else (),
             stability=kept.stability[index] if kept else None,
         )
         for index in sample.order().tolist()
@@ -149,6 +181,15 @@ def _choose_latents(
             notes.info(f"Showing the leading {room} of {len(keys)} latents. `traverse --latents` chooses others.")
         keys = keys[:room]
     return tuple(known.pop(key) for key in keys), tuple(known.values())
+
+
+def _labels_of(latent: int, evaluation: Evaluation) -> tuple[str, ...]:
+    """The labels whose best latent it is. Where that is not cross-validated, it must hold a good share of them."""
+    labels = [name for name, best in evaluation.best_latents().items() if best == latent]
+    if evaluation.labels_lead or evaluation.information is None:
+        return tuple(labels)
+    shares = dict(zip(evaluation.factor_names, evaluation.information[:, latent] - evaluation.chance, strict=True))
+    return tuple(name for name in labels if shares[name] >= MATCH_INFORMATION)
 
 
 def _parse_range(run: Run, words: Sequence[str]) -> tuple[float, float] | None:

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
     from disvae_cli.records.traversal import TableTraversal, Traversal
 
-MOST_COLUMNS = 6
-
 
 @with_options({**TRAVERSE_OPTIONS, **RUN_DATA_OPTIONS, **DEVICE_OPTIONS}, show_defaults=False)
 def command(
@@ -49,16 +47,28 @@ def command(
     with display.progress("Reading") as progress:
         traversal = traverse(opened, output=output, torus=torus, force=force, progress=progress, **options)
     display.result(traversal.title, "bold")
-    display.out.print(_columns(traversal) if isinstance(traversal, TableTraversal) else _latents(traversal))
-    for row, latent in enumerate(traversal.latents):
-        if latent.classes and isinstance(traversal, TableTraversal):
-            display.out.print(_markers(traversal, row))
+    if isinstance(traversal, TableTraversal):
+        _show_table(traversal)
+    else:
+        display.out.print(_latents(traversal))
     if inactive := sum(not latent.active for latent in traversal.left_out):
         display.result(f"Inactive, not shown: {inactive} of {opened.config.latents} latents (see --latents all)", "dim")
     for path in filter(None, (output, torus)):
         display.result(f"Wrote {path}")
     if torus is None and traversal.goes_round:
         display.say("To plot where the circles put the data, add: --torus torus.png", "dim")
+
+
+def _show_table(traversal: "TableTraversal") -> None:
+    from disvae_cli.cli.terminal import display
+
+    display.out.print(_columns(traversal.shown()))
+    display.result(f"The values are {traversal.basis}.", "dim")
+    if traversal.is_chosen:
+        display.result(f"The columns and their std. devs. are of {traversal.average.count:,} training rows.", "dim")
+    for row, latent in enumerate(traversal.latents):
+        if latent.classes:
+            display.out.print(_markers(traversal, row))
 
 
 def _span(traversal: "Traversal", row: int) -> str:
@@ -86,6 +96,7 @@ def _latents(traversal: "Traversal") -> "Table":
 
 def _columns(traversal: "TableTraversal") -> "Table":
     from disvae_cli.cli.terminal import display
+    from disvae_cli.records.traversal import MOST_COLUMNS
 
     table, moves = display.table("Latent", "Moves", ">From", ">Via", ">To", ">Std. devs."), traversal.moves()
     for row, (latent, moved) in enumerate(zip(traversal.latents, traversal.moved_columns(MOST_COLUMNS), strict=True)):
@@ -109,6 +120,7 @@ def _columns(traversal: "TableTraversal") -> "Table":
 
 def _markers(traversal: "TableTraversal", row: int) -> "Table":
     from disvae_cli.cli.terminal import display
+    from disvae_cli.records.traversal import MOST_COLUMNS
 
     table = display.table(f"Class of {traversal.latents[row].name}", "Columns that are highest in it")
     for name, columns in traversal.markers(row, MOST_COLUMNS).items():

@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from disvae_cli.figures.pictures import plain_text, shortened
-from disvae_cli.records.traversal import TableTraversal
+from disvae_cli.records.traversal import MOST_COLUMNS, TableTraversal
 
-MOST_COLUMNS = 6
 _PANEL_WIDTH, _PLOT_WIDTH, _PANEL_HEIGHT, _PLOT_HEIGHT = 6.6, 2.6, 2.5, 1.7  # inches
 _CURVE_WIDTH = 4.7
 
@@ -19,21 +18,23 @@ _CURVE_WIDTH = 4.7
 @plain_text()
 def table_traversal(traversal: TableTraversal) -> Figure:
     """A panel for each latent. The curves share one scale, and the legend gives each column's own units."""
+    traversal = traversal.shown()
     form, count = traversal.preprocessing, len(traversal.latents)
     across = 1 if count < 4 else 2
-    width, height = across * _PANEL_WIDTH, math.ceil(count / across) * _PANEL_HEIGHT + 0.5
+    width, height = across * _PANEL_WIDTH, math.ceil(count / across) * _PANEL_HEIGHT + 0.7
     figure = Figure((width, height))
-    figure.suptitle(textwrap.shorten(traversal.title, int(11 * width)), y=1 - 0.15 / height, size=10)
+    heading = f"{textwrap.shorten(traversal.title, int(11 * width))}\nValues {shortened(traversal.basis, 60)}"
+    figure.suptitle(heading, y=1 - 0.1 / height, size=10)
     standardised = (traversal.curves() - form.centre) / form.spread
     places = form.axis()
     reach = 1.08 * max(1, np.abs(standardised).max())
     for row, (latent, moved) in enumerate(zip(traversal.latents, traversal.moved_columns(MOST_COLUMNS), strict=True)):
         # Placed by hand: a layout engine would draw everything twice.
-        left, bottom = 0.7 + row % across * _PANEL_WIDTH, height - (row // across + 1) * _PANEL_HEIGHT
+        left, bottom = 0.7 + row % across * _PANEL_WIDTH, height - 0.2 - (row // across + 1) * _PANEL_HEIGHT
         axes = figure.add_axes((left / width, bottom / height, _PLOT_WIDTH / width, _PLOT_HEIGHT / height))
         values = traversal.values[row]
         title = ", ".join([latent.name, latent.weight, *map(shortened, latent.remarks)])
-        axes.set_title(title, loc="left", y=1, size=10)
+        axes.set_title(shortened(title, 70), loc="left", y=1, size=10)
         axes.tick_params(labelsize=9)
         axes.spines[["top", "right"]].set_visible(False)
         if places is not None:
@@ -49,7 +50,7 @@ def table_traversal(traversal: TableTraversal) -> Figure:
         if lines:
             axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=9)
         ticks = values[[0, len(values) // 2, -1]]
-        axes.set_xticks(ticks, list(map(latent.text, ticks)))
+        axes.set_xticks(ticks, [shortened(latent.text(tick), 14) for tick in ticks])
         axes.set_ylim(-reach, reach)
         axes.locator_params("y", nbins=4)
         axes.set_ylabel("std. devs. from mean", size=9)

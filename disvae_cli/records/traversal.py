@@ -1,6 +1,7 @@
 """What a decoder makes of one latent moving while the others stand still."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from disvae_cli.records.forms.form import Form
 from disvae_cli.records.forms.table import TableForm
 from disvae_cli.records.latents import Latent
 
+MOST_COLUMNS = 6  # that are listed for a latent
 LEAST_SHARE = 0.2  # of the largest move, for a column to count as moved by a latent
 LEAST_MOVE = 0.05  # in standard deviations
 
@@ -20,8 +22,12 @@ class Swept(Latent):
     kl: float | None
     variance: float
     active: bool
-    factor: str | None  # that it matches, once the run has been evaluated
+    labels: tuple[str, ...]  # for which it is the best latent, once the run has been evaluated
     stability: float | None = None
+
+    @property
+    def factor(self) -> str | None:
+        return ", ".join(self.labels) or None
 
     @property
     def weight(self) -> str:
@@ -48,6 +54,7 @@ class Traversal:
     latents: tuple[Swept, ...]
     left_out: tuple[Swept, ...]
     values: np.ndarray  # L x S
+    start_rows: np.ndarray  # I: in the data
     start_codes: np.ndarray  # I x D
     starts: np.ndarray  # I x H x W x C or I x F: the starting codes, decoded
     codes: np.ndarray  # I x L x S x D
@@ -66,17 +73,43 @@ class Traversal:
         return [[] for _ in self.latents]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
+class Average:
+    """The usual sweeps of many rows, averaged. It is the same whatever a traversal's items, steps and range."""
+
+    count: int  # of rows
+    values: np.ndarray  # L x S
+    curves: np.ndarray  # L x S x F
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
 class TableTraversal(Traversal):
     preprocessing: TableForm
+    average: Average
+    is_chosen: bool  # the user chose its items, steps or range
+
+    def averaged(self) -> Self:
+        """With the average as its one item, for `curves` and `course`."""
+        return replace(self, values=self.average.values, decoded=self.average.curves[None], is_chosen=False)
+
+    def shown(self) -> Self:
+        """What the terminal and the plot show."""
+        return self if self.is_chosen else self.averaged()
+
+    @property
+    def basis(self) -> str:
+        """What the values of `shown` are of."""
+        if not self.is_chosen:
+            return f"averaged over {self.average.count:,} training rows"
+        return f"from {self.items[0]}" if len(self.items) == 1 else f"averaged over {len(self.items)} starting rows"
 
     def curves(self) -> np.ndarray:
         """L x S x F: a table's columns along each sweep, averaged over the starting items."""
         return self.decoded.mean(0)
 
     def moves(self) -> np.ndarray:
-        """L x F: how far each latent moves each column of a table, in the column's standard deviations."""
-        return np.ptp(self.curves(), axis=1) / self.preprocessing.spread
+        """L x F: how far each latent moves each column on average, in the column's standard deviations."""
+        return np.ptp(self.average.curves, axis=1) / self.preprocessing.spread
 
     def moved_columns(self, most: int) -> list[list[int]]:
         return [
@@ -86,8 +119,8 @@ class TableTraversal(Traversal):
 
     def markers(self, row: int, most: int) -> dict[str, list[int]]:
         """For each class of a class latent: the columns that are highest in it, the clearest first."""
-        latent, curves = self.latents[row], self.curves()[row] / self.preprocessing.spread
-        by_class = {latent.text(value): curve for value, curve in zip(self.values[row], curves, strict=True)}
+        latent, curves = self.latents[row], self.average.curves[row] / self.preprocessing.spread
+        by_class = {latent.text(value): curve for value, curve in zip(self.average.values[row], curves, strict=True)}
         markers = {}
         for name, own in by_class.items():
             others = [curve for other, curve in by_class.items() if other != name]

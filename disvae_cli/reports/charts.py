@@ -1,6 +1,7 @@
 """The report's charts. Each is small and stands alone, so that a narrow screen can stack them."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,7 @@ from disvae_cli.config.scores import score_of
 from disvae_cli.figures.pictures import plain_text, shortened
 from disvae_cli.records.sweep import Setting
 
+WIDTH = 4.2  # inches: at most this, so that the text can be read on a phone
 NAMED_LATENTS = 10  # as many as there are colours
 MOST_FAINT_LATENTS = 22
 SETTLING_SHARE = 0.05  # of a run: its first losses are so large that they would flatten the rest of a curve
@@ -65,7 +67,7 @@ def training_curve(training: Curve, held_out: Curve | None) -> Figure:
 @plain_text()
 def kl_per_latent(steps: np.ndarray, kl: np.ndarray, names: dict[int, str]) -> Figure:
     """T x D nats. `names` has the latents to colour, in the order of the legend."""
-    figure, axes = _over_steps(6, 3)
+    figure, axes = _over_steps(WIDTH, 2.6)
     named = list(names)[:NAMED_LATENTS]
     faint = [latent for latent in np.argsort(-kl[-1]) if latent not in named][:MOST_FAINT_LATENTS]
     lines = [axes.plot(steps, kl[:, latent], color=f"C{k}", linewidth=1.2)[0] for k, latent in enumerate(named)]
@@ -82,13 +84,15 @@ def kl_per_latent(steps: np.ndarray, kl: np.ndarray, names: dict[int, str]) -> F
 @plain_text()
 def score_spread(settings: Sequence[Setting], name: str) -> Figure:
     """A row for each setting, a dot for each seed, and a bar at the median."""
-    figure, axes = _chart(5.2, 0.5 + 0.32 * len(settings))
+    labels = [textwrap.fill(setting.label, 22, max_lines=3, placeholder="…") for setting in settings]
+    lines = max(len(label.splitlines()) for label in labels)
+    figure, axes = _chart(WIDTH, 0.5 + (0.16 + 0.16 * lines) * len(settings))
     for row, setting in enumerate(settings):
         if values := [run.values[name] for run in setting.runs if name in run.values]:
             nudges = np.linspace(-0.15, 0.15, len(values) + 2)[1:-1]  # so that equal scores do not hide each other
             axes.plot(values, row + nudges, "o", color=f"C{row % 10}", alpha=0.65, markeredgewidth=0)
             axes.plot([setting.scores[name].median] * 2, [row - 0.3, row + 0.3], color="0.1", linewidth=1.5)
-    axes.set_yticks(range(len(settings)), [shortened(setting.label, 40) for setting in settings])
+    axes.set_yticks(range(len(settings)), labels)
     axes.set_ylim(len(settings) - 0.5, -0.5)
     axes.locator_params("x", nbins=4)
     return figure
@@ -97,7 +101,7 @@ def score_spread(settings: Sequence[Setting], name: str) -> Figure:
 @plain_text()
 def trade_off(settings: Sequence[Setting], name: str, ringed: Sequence[str]) -> Figure:
     """Each run's reconstruction against one of its scores. `ringed` has the folders of the runs to mark."""
-    figure, axes = _chart(5.2, 3.4)
+    figure, axes = _chart(WIDTH, 3)
     handles, labels, rings = [], [], []
     for row, setting in enumerate(settings):
         runs = [run for run in setting.runs if {name, "reconstruction"} <= run.values.keys()]

@@ -2,26 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
 from disvae_cli.figures.pictures import picture
-from disvae_cli.figures.table_traversal import MOST_COLUMNS, table_traversal
-from disvae_cli.figures.traversal_grid import traversal_grid
 from disvae_cli.records.forms.form import Form
 from disvae_cli.records.forms.table import TableForm
-from disvae_cli.records.traversal import TableTraversal, Traversal
-from disvae_cli.reports.page import figure_uri, picture_uri
+from disvae_cli.records.traversal import MOST_COLUMNS, TableTraversal, Traversal
+from disvae_cli.reports.page import picture_uri
 
 FRAME_BYTES = 2_200_000  # for all sliders together, which keeps a page under 5 MB
 FRAME_SIDES = (160, 96, 64, 32)
-GRID_SIDE, OVERVIEW_LATENTS, OVERVIEW_STEPS, PAIR_SIDE, PICTURE_PAIRS = 1400, 12, 10, 128, 12
+STRIP_STEPS, STRIP_SIDE, PAIR_SIDE, PICTURE_PAIRS = 7, 64, 128, 12
 BAR_REACH = 2.5  # standard deviations from a column's mean to the end of its bar
-TABLE_VALUES, SHOWN_ROWS, FITTED_COLUMNS, LIVE_COLUMNS = 1 << 22, 3, 50, 24
+TABLE_VALUES, SHOWN_ROWS, FITTED_COLUMNS, CURVE_POINTS, NUMBER_BYTES = 1 << 22, 3, 50, 500, 8
 
-Frames = list[list[list[Any]]]  # for each item, latent and step: a picture's address, or each column's text and bar
+Frames = list[list[list[Any]]]  # for each item, latent and step: a picture's address, or the values of some columns
 
 
 class PictureParts:
@@ -37,15 +36,12 @@ class PictureParts:
     def cells(self, item: np.ndarray, columns: Sequence[int]) -> str:
         return ""
 
-    def column_names(self, columns: Sequence[int]) -> list[str]:
-        return []
-
-    def live_columns(self, traversal: Traversal) -> list[dict[str, Any]] | None:
-        return None
-
-    def overview(self, fine: Traversal) -> str:
-        few = np.s_[:1, :OVERVIEW_LATENTS, :: math.ceil(fine.values.shape[1] / OVERVIEW_STEPS)]
-        return picture_uri(traversal_grid(_thinned(fine, few)), GRID_SIDE)
+    def view(self, traversal: Traversal, row: int) -> dict[str, Any]:
+        """With a strip of stills from the first starting item."""
+        steps = np.unique(traversal.values[row], return_index=True)[1]
+        steps = steps[np.linspace(0, len(steps) - 1, min(STRIP_STEPS, len(steps))).round().astype(int)]
+        strip = [self.thumbnail(one, STRIP_SIDE) for one in traversal.decoded[0, row, steps]]
+        return {"kind": "picture", "shape": self.form.shape, "strip": strip}
 
     def frames(self, traversal: Traversal) -> Frames:
         """As large, and then for as many items, as there is room for."""
@@ -66,15 +62,9 @@ class PictureParts:
             items.append(drawn)
         return items
 
-    def reconstructions(
-        self, ids: list[str], inputs: np.ndarray, decoded: np.ndarray, codes: np.ndarray
-    ) -> dict[str, Any]:
-        items = zip(ids, inputs, decoded, codes.tolist(), strict=True)
-        pairs = [
-            (name, self.thumbnail(original, PAIR_SIDE), self.thumbnail(again, PAIR_SIDE), code)
-            for name, original, again, code in items
-        ]
-        return {"pairs": pairs}
+    def reconstructions(self, inputs: np.ndarray, decoded: np.ndarray) -> dict[str, Any]:
+        pairs = zip(inputs, decoded, strict=True)
+        return {"pairs": [[self.thumbnail(one, PAIR_SIDE) for one in pair] for pair in pairs]}
 
 
 @dataclass(frozen=True)
@@ -99,49 +89,64 @@ class TableParts:
         row = self.form.from_stored(item)
         return ", ".join(f"{self.form.columns[at]} {self.form.cell_text(at, row[at])}" for at in columns)
 
-    def column_names(self, columns: Sequence[int]) -> list[str]:
-        return [self.form.columns[at] for at in columns]
-
-    def live_columns(self, traversal: Traversal) -> list[dict[str, Any]] | None:
-        """Each latent's most moved column, then each one's second, and so on, until there are enough."""
-        form, moved = self.form, traversal.moved_columns(MOST_COLUMNS)
-        ranked = [own[rank] for rank in range(MOST_COLUMNS) for own in moved if rank < len(own)]
-        chosen = list(dict.fromkeys([*ranked, *range(form.shape[0])]))[:LIVE_COLUMNS]
-        return [
+    def view(self, traversal: Traversal, row: int) -> dict[str, Any]:
+        form, average = self.form, cast(TableTraversal, traversal).averaged()
+        indices, is_class = self._shown(traversal)[row], bool(traversal.latents[row].classes)
+        markers = average.markers(row, MOST_COLUMNS) if is_class else {}
+        view = {
+            "indices": indices,
+            "basis": average.basis,
+            "markers": {name: [form.columns[at] for at in own] for name, own in markers.items()},
+        }
+        if self._axis is not None:
+            ends = [] if is_class else self._rounded(average.curves()[row, [0, -1]], indices).tolist()
+            return view | {"kind": "curve", "places": self._axis[indices].tolist(), "ends": ends}
+        columns = [
             {
-                "index": int(at),
                 "name": form.columns[at],
                 "centre": form.centre[at],
                 "reach": BAR_REACH * form.spread[at],
-                "digits": min(20, max(0, 2 - math.floor(math.log10(form.spread[at])))),
+                "digits": int(self._digits[at]),
+                "texts": form.texts[at],
+                "course": () if is_class else average.course(row, at),
             }
-            for at in sorted(chosen)
+            for at in indices
         ]
-
-    def overview(self, fine: Traversal) -> str:
-        return figure_uri(table_traversal(cast(TableTraversal, _thinned(fine, np.s_[:, :OVERVIEW_LATENTS, :]))))
+        return view | {"kind": "columns", "columns": columns}
 
     def frames(self, traversal: Traversal) -> Frames:
-        moved = traversal.moved_columns(MOST_COLUMNS)
+        """For as many items as there is room for."""
+        shown = self._shown(traversal)
+        item_bytes = NUMBER_BYTES * traversal.values.shape[1] * max(1, sum(map(len, shown)))
         return [
-            [[self._bars(row, columns) for row in sweep] for sweep, columns in zip(item, moved, strict=True)]
-            for item in traversal.decoded
+            [self._rounded(sweep, indices).tolist() for sweep, indices in zip(item, shown, strict=True)]
+            for item in traversal.decoded[: max(1, FRAME_BYTES // item_bytes)]
         ]
 
-    def reconstructions(
-        self, ids: list[str], inputs: np.ndarray, decoded: np.ndarray, codes: np.ndarray
-    ) -> dict[str, Any]:
+    def reconstructions(self, inputs: np.ndarray, decoded: np.ndarray) -> dict[str, Any]:
         inputs, decoded = self.form.from_stored(inputs), self.form.from_decoder(decoded)
         count = min(FITTED_COLUMNS, self.form.shape[0])
-        return {
-            "ids": ids[:SHOWN_ROWS],
-            "columns": [self._fit(at, inputs[:, at], decoded[:, at]) for at in range(count)],
-        }
+        return {"columns": [self._fit(at, inputs[:, at], decoded[:, at]) for at in range(count)]}
 
-    def _bars(self, row: np.ndarray, columns: list[int]) -> list[tuple[str, float]]:
-        form = self.form
-        bars = [np.clip((row[at] - form.centre[at]) / form.spread[at] / BAR_REACH, -1, 1) for at in columns]
-        return [(form.cell_text(at, row[at]), round(float(bar), 3)) for at, bar in zip(columns, bars, strict=True)]
+    @cached_property
+    def _axis(self) -> np.ndarray | None:
+        return self.form.axis()
+
+    @cached_property
+    def _digits(self) -> np.ndarray:
+        """The decimals that each column's spread deserves."""
+        return np.clip(2 - np.floor(np.log10(self.form.spread)), 0, 20)
+
+    def _shown(self, traversal: Traversal) -> list[list[int]]:
+        """The columns on each latent's card: those that it moves most, or the points of a curve."""
+        if self._axis is None:
+            return traversal.moved_columns(MOST_COLUMNS)
+        points = range(0, len(self._axis), math.ceil(len(self._axis) / CURVE_POINTS))
+        return [list(points) for _ in traversal.latents]
+
+    def _rounded(self, rows: np.ndarray, indices: list[int]) -> np.ndarray:
+        scale = 10 ** self._digits[indices]
+        return np.round(rows[:, indices] * scale) / scale
 
     def _fit(self, at: int, original: np.ndarray, again: np.ndarray) -> ColumnFit:
         form, name = self.form, self.form.columns[at]
@@ -163,15 +168,3 @@ def parts_for(form: Form) -> PictureParts | TableParts:
 
 
 _PARTS: dict[str, type[PictureParts | TableParts]] = {"pictures": PictureParts, "table": TableParts}
-
-
-def _thinned(traversal: Traversal, part: tuple[slice, slice, slice]) -> Traversal:
-    """Some of its items, latents and steps."""
-    return replace(
-        traversal,
-        items=traversal.items[part[0]],
-        latents=traversal.latents[part[1]],
-        values=traversal.values[part[1:]],
-        codes=traversal.codes[part],
-        decoded=traversal.decoded[part],
-    )

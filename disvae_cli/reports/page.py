@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from disvae_cli import __version__
-from disvae_cli.config.scores import level_text, score_of, score_text
+from disvae_cli.config.scores import MEANINGS, level_text, score_of, score_text
 
 LOSSLESS_PIXELS = 64 * 64
 
@@ -25,8 +25,9 @@ def render(template: str, **contents: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["number"] = format
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(template).render(
-        version=__version__, score_of=score_of, score=score_text, level=level_text, **contents
+        version=__version__, score_of=score_of, score=score_text, level=level_text, meanings=MEANINGS, **contents
     )
 
 

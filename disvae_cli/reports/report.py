@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from disvae_cli.api.traverse import traversal_job
 from disvae_cli.config.errors import DisvaeError, Progress
 from disvae_cli.config.option import flag
 from disvae_cli.files.atomic import replacing
 from disvae_cli.records.sweep import SweepResult
-from disvae_cli.runs.job import Job
 from disvae_cli.runs.outputs import Inputs
 from disvae_cli.runs.run import Run, open_run
 from disvae_cli.store.sweep import is_sweep, open_sweep
@@ -40,7 +40,7 @@ def report(
     if isinstance(subject, Run):
         from disvae_cli.reports.run_page import run_page
 
-        page = run_page(Job(subject, {}, hardware | data_options, force, progress), items)
+        page = run_page(traversal_job(subject, hardware | data_options | {"items": items or None}, force, progress))
     elif data_options or items:
         raise DisvaeError(
             f"{flag(next(iter(data_options), 'items'))} does not apply to a sweep, whose runs are already scored."

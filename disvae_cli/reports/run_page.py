@@ -5,84 +5,51 @@ from typing import Any
 import numpy as np
 
 from disvae_cli.api.evaluate import evaluate
-from disvae_cli.api.traverse import most_cells, traverse
 from disvae_cli.api.verdict import verdict
-from disvae_cli.config.scores import GROUPS, MEANINGS, VITAL, WITHHELD, score_of
+from disvae_cli.config.scores import FIT, GROUPS, VITAL, WITHHELD, score_of
 from disvae_cli.data.dataset import Dataset
-from disvae_cli.figures.heat_map import heat_map
+from disvae_cli.data.rows import random_rows
+from disvae_cli.figures.heat_map import MOST_FACTORS, MOST_LATENTS
 from disvae_cli.figures.torus import torus
 from disvae_cli.records.scores import Evaluation
 from disvae_cli.records.sweep import HEADLINE
-from disvae_cli.records.traversal import Swept, Traversal
+from disvae_cli.records.traversal import Swept
 from disvae_cli.reports import charts
-from disvae_cli.reports.explorer import EXTREME_ITEMS, Explorer, explorer, extremes
-from disvae_cli.reports.kinds import parts_for
-from disvae_cli.reports.live import decoder_graph, live_decoder, scatter
+from disvae_cli.reports.cards import explore
+from disvae_cli.reports.kinds import PICTURE_PAIRS, parts_for
 from disvae_cli.reports.page import figure_uri, render
-from disvae_cli.runs.examples import Examples, take_examples, take_extremes
+from disvae_cli.runs.examples import EXAMPLES
 from disvae_cli.runs.job import Job
 from disvae_cli.runs.run import Run
 from disvae_cli.runs.scores.kept_scores import kept_evaluation
 
-SLIDER_STEPS, SLIDER_ITEMS, ROW_CELLS = 17, 4, 2
 
-
-def run_page(job: Job, items: Any) -> str:
+def run_page(job: Job) -> str:
     run, dataset = job.run, job.dataset_if_at_hand()
     evaluation = _evaluation(job, dataset)
-    graph = decoder_graph(run)
-    is_real = graph is None and dataset is not None and parts_for(run.preprocessing).shows_real_items
-    traversal = _fine_traversal(
-        run, job.hardware, evaluation, job.data_options | {"real": is_real} | ({"items": items} if items else {})
-    )
-    live = graph and live_decoder(graph, traversal)
-    sliders = explorer(traversal, with_frames=not live)
-    examples, shown = _show_data(job, traversal) if dataset else (None, None)
+    fit = _reconstructions(job) if dataset else None
+    explorer = explore(job, evaluation, fit["rows"] if fit else None)
     circles = None
     if run.sample.circles.any():
-        plot = torus(examples.encoded.mean, examples.factors) if examples else torus(run.sample.mean, None)
-        circles = figure_uri(plot, "png")
+        pool = explorer.items.pool if explorer.items else None
+        circles = figure_uri(torus(pool.encoded.mean, pool.factors) if pool else torus(run.sample.mean, None), "png")
     return render(
         "run.html",
         run=run,
         summary=run.summary(),
         collapse=None if run.sample.active().any() else run.collapse_advice,
         verdict=verdict(run, evaluation),
-        explorer=sliders,
-        live=live,
-        is_real=is_real,
-        points=scatter(examples) if examples else None,
+        explorer=explorer,
         torus=circles,
-        data=shown,
+        data=dataset,
+        fit=fit,
         evaluation=evaluation,
-        heat_map=figure_uri(heat_map(evaluation)) if evaluation and evaluation.information is not None else None,
+        heat_map=_heat_map(evaluation) if evaluation else None,
         curves=_curves(run),
-        kl_chart=_kl_chart(run, traversal.latents),
+        kl_chart=_kl_chart(run, explorer.traversal.latents),
         groups=GROUPS,
-        meanings=MEANINGS,
+        fit_group=FIT,
         headline=[name for name in HEADLINE if name not in (*VITAL, *WITHHELD)],
-    )
-
-
-def explore(run: Run, hardware: dict[str, Any]) -> Explorer:
-    return explorer(_fine_traversal(run, hardware, None, {}))
-
-
-def _fine_traversal(
-    run: Run, hardware: dict[str, Any], evaluation: Evaluation | None, data_options: dict[str, Any]
-) -> Traversal:
-    sample = run.sample
-    steps = SLIDER_STEPS - int(sample.circles.all())  # a circle's last step would repeat its first
-    steps = max(steps, *(len(latent.classes) for latent in run.latents))
-    cells_each = steps * (int(sample.active().sum()) or run.config.latents)
-    count = max(1, min(SLIDER_ITEMS, most_cells(run) // cells_each))
-    return traverse(
-        run,
-        steps=steps,
-        count=None if "items" in data_options else count,
-        evaluation=evaluation,
-        **hardware,
-        **data_options,
     )
 
 
@@ -96,27 +63,29 @@ def _evaluation(job: Job, dataset: Dataset | None) -> Evaluation | None:
     return evaluate(job.run, levels=True, **options)
 
 
-def _show_data(job: Job, traversal: Traversal) -> tuple[Examples, dict[str, Any]]:
-    run, dataset, inference, form = job.run, job.dataset, job.inference, job.run.preprocessing
-    examples = take_examples(job)
-    is_sampled = dataset.is_drawn or len(examples.rows) == len(dataset) or run.sample.circles.any()
-    ends = examples if is_sampled or run.sample.class_latents.any() else take_extremes(job, EXTREME_ITEMS)
-    moved = zip(traversal.latents, traversal.moved_columns(ROW_CELLS), strict=True)
-    shown: dict[str, Any] = {
-        "source": dataset.source,
-        "is_own": dataset.fingerprint == run.fingerprint,
-        "searched": len(dataset) if ends is not examples else len(examples.rows),
-        "extremes": [(latent, extremes(ends, latent, columns)) for latent, columns in moved],
-    }
+def _reconstructions(job: Job) -> dict[str, Any]:
+    """Of held-out items, if there are any. `rows` has those that the page may name."""
+    dataset, inference, form = job.dataset, job.inference, job.run.preprocessing
     if form.displayed is not form:  # features cannot be drawn
-        return examples, shown
+        return {"rows": np.arange(0), "count": 0}
     parts = parts_for(form)
-    held = job.seen.new_rows(dataset, len(examples.rows)) if job.seen else np.arange(0)
-    rows = (held if len(held) else np.random.default_rng(0).permutation(examples.rows))[: parts.reconstructed]
-    codes = job.encode(rows).mean
-    decoded = inference.decode(codes, inference.context(dataset.items, rows))
-    shown |= {"fitted": len(rows), "held_out": bool(len(held))}
-    return examples, shown | parts.reconstructions(dataset.ids(rows), dataset.items[rows], decoded, codes)
+    held = job.seen.new_rows(dataset, EXAMPLES) if job.seen else np.arange(0)
+    rows = held if len(held) else random_rows(len(dataset), EXAMPLES, seed=0)
+    rows = np.random.default_rng(0).permutation(rows)[: parts.reconstructed]
+    decoded = inference.decode(job.encode(rows).mean, inference.context(dataset.items, rows))
+    about = {"rows": rows[:PICTURE_PAIRS], "count": len(rows), "held_out": bool(len(held))}
+    return about | parts.reconstructions(dataset.items[rows], decoded)
+
+
+def _heat_map(evaluation: Evaluation) -> dict[str, Any] | None:
+    """Each factor's shares beyond chance, in the latents that have any, the most informative first."""
+    if (information := evaluation.information) is None:
+        return None
+    shares = np.where(information > evaluation.chance[:, None], information, 0)
+    best = shares.max(0)
+    latents = [latent for latent in np.argsort(-best, kind="stable")[:MOST_LATENTS].tolist() if best[latent]]
+    rows = dict(zip(evaluation.factor_names, shares[:MOST_FACTORS, latents].tolist(), strict=False))
+    return {"latents": latents, "rows": rows}
 
 
 def _curves(run: Run) -> dict[str, str]:

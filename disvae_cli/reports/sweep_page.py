@@ -4,11 +4,12 @@ from typing import Any
 
 from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.config.scores import UDR, VITAL, score_of
-from disvae_cli.records.sweep import SweepResult, SweepRun
+from disvae_cli.records.sweep import LEAST_FIT, SweepResult, SweepRun
 from disvae_cli.reports import charts
+from disvae_cli.reports.cards import explore
 from disvae_cli.reports.page import figure_uri, render
-from disvae_cli.reports.run_page import explore
-from disvae_cli.runs.run import open_run
+from disvae_cli.runs.job import Job
+from disvae_cli.runs.scores.kept_scores import kept_evaluation
 
 DISENTANGLEMENT = ("mig", "dci_disentanglement", "d_lsbd", UDR)  # in order of preference
 MOST_TRADE_OFFS = 2
@@ -20,10 +21,12 @@ def sweep_page(sweep: SweepResult, hardware: dict[str, Any]) -> str:
         raise DisvaeError(f"No run in {sweep.folder} has been scored. Finish it with: disvae sweep --resume FOLDER")
     best, reason = _best(sweep)
     try:
-        explorer = explore(open_run(sweep.path(best)), hardware)
+        job = Job(sweep.path(best), {}, hardware)
+        evaluation = kept_evaluation(job.run)
+        explorer, stability = explore(job, evaluation), job.run.stability
     except DisvaeError as error:
         notes.warning(f"The report has no traversals. {error}")
-        explorer = None
+        explorer = evaluation = stability = None
     settings = sweep.settings
     drawn = sweep.score_names if len(settings) * len(sweep.score_names) <= MOST_CHART_ROWS else sweep.headline
     compared = [name for name in (*DISENTANGLEMENT, *sweep.named) if name in sweep.score_names]
@@ -34,7 +37,11 @@ def sweep_page(sweep: SweepResult, hardware: dict[str, Any]) -> str:
         folder=sweep.folder.resolve().name,
         best=best,
         reason=reason,
+        tied=[run for run in sweep.ranking if run is not best and _is_tie(run, best)],
+        least_fit=LEAST_FIT,
         explorer=explorer,
+        evaluation=evaluation,
+        stability=stability,
         spreads={name: figure_uri(charts.score_spread(settings, name)) for name in drawn},
         trade_offs={
             name: figure_uri(charts.trade_off(settings, name, [best.folder] if explorer else []))
@@ -42,6 +49,11 @@ def sweep_page(sweep: SweepResult, hardware: dict[str, Any]) -> str:
             if "reconstruction" in sweep.score_names
         },
     )
+
+
+def _is_tie(run: SweepRun, best: SweepRun) -> bool:
+    """To the three decimals that the page shows."""
+    return bool(run.udr and best.udr and run.data == best.data and round(run.udr, 3) == round(best.udr, 3))
 
 
 def _best(sweep: SweepResult) -> tuple[SweepRun, str]:

@@ -84,7 +84,7 @@ def test_quantised_latents_go_through_their_levels_from_a_lone_checkpoint(disvae
 def test_a_table_shows_which_columns_move_in_their_own_units(disvae, usual_table):
     result = traverse(usual_table / "run")
     assert sorted(result.moved_columns(6)[0]) == [0, 1, 2]
-    mass, length = result.curves()[0, [0, -1], :2].T
+    mass, length = result.shown().curves()[0, [0, -1], :2].T
     assert 3.8e6 < min(mass) < 4.6e6 < 5.4e6 < max(mass) < 6.2e6
     assert (mass[1] - mass[0]) * (length[1] - length[0]) < 0
 
@@ -143,3 +143,23 @@ def test_from_and_to_are_the_ends_of_a_sweep_that_turns_back(usual_table):
     result = traverse(usual_table / "run", latents=0, steps=5)
     result.decoded[..., 2] = [0.8, 0.1, -0.5, 0.1, 0.6]
     assert [float(text) for text in result.course(0, 2)] == [0.8, -0.5, 0.6]
+
+
+def test_the_moved_columns_do_not_depend_on_the_options(disvae, table):
+    usual, chosen = traverse(table / "run"), traverse(table / "run", items=["@1"], steps=2, range=0.1)
+    np.testing.assert_array_equal(chosen.moves(), usual.moves())
+    starts = open_run(table / "run").sample_rows
+    every = traverse(table / "run", items=starts[:64].tolist(), latents=usual.latents[0].index)
+    np.testing.assert_allclose(usual.moves()[0], np.ptp(every.curves()[0], 0) / every.preprocessing.spread, atol=0.1)
+    assert "averaged over 128 training rows" in disvae("traverse", table / "run", "-o", "usual.svg").out
+    assert "averaged over 128 training rows" in Path("usual.svg").read_text(encoding="utf-8")
+    assert "from @1" in disvae("traverse", table / "run", "--items", "@1", "-o", "one.csv").out
+
+
+def test_a_latent_is_marked_with_every_label_that_it_is_best_for(usual_table):
+    run, codes = open_run(usual_table / "run"), np.random.default_rng(0).normal(size=(300, 3))
+    codes[:, 1:] += codes[:, :1]
+    index = traverse(run).latents[0].index
+    labels = {"big": codes[:, 0] > 0, "heavy": codes[:, 0] > 0.1}
+    scored = evaluate(np.roll(codes, index, axis=1), factors=labels, metrics="mig")
+    assert [latent.factor for latent in traverse(run, evaluation=scored).latents if latent.labels] == ["big, heavy"]

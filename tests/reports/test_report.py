@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from disvae_cli import DisvaeError, decode, encode, evaluate, report, train, traverse
 from disvae_cli.records.sweep import SweepResult, SweepRun
-from disvae_cli.reports.explorer import explorer
-from disvae_cli.reports.kinds import FRAME_BYTES
+from disvae_cli.reports.kinds import FRAME_BYTES, parts_for
 from disvae_cli.runs.examples import take_extremes
 from disvae_cli.runs.job import Job
 from disvae_cli.runs.run import open_run
@@ -22,13 +22,38 @@ from tests.small_runs import COLUMNS, FACTOR, collapsed
 from tests.support import blobs
 
 
-def live_data(page):
-    return json.loads(page.text_content(".live script"))
+def contents(page):
+    return json.loads(page.text_content("#contents"))
 
 
 def canvas_pixels(page, channels=1):
     script = "canvas => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data]"
-    return np.reshape(page.locator(".live canvas").evaluate(script), (-1, 4))[:, :channels].ravel()
+    return np.reshape(page.locator(".view canvas").last.evaluate(script), (-1, 4))[:, :channels].ravel()
+
+
+def start_from(page, button):
+    """Press an item's button by keyboard, and give its 1 x D code."""
+    button.press("Enter")
+    held = contents(page)
+    return np.array([held["codes"][held["rows"].index(int(button.get_attribute("data-row")))]])
+
+
+def go_to_end(page, at, code):
+    """Move one slider to its right end, and the code with it."""
+    page.locator(".card input").nth(at).press("End")
+    slider = contents(page)["sliders"][at]
+    code[0, slider["index"]] = max(slider["stops"][-1]["value"], code[0, slider["index"]])
+
+
+def assert_shows_picture(page, run, code, channels=1):
+    assert np.abs(canvas_pixels(page, channels) - 255 * decode(run, code, precision="fp32").values.ravel()).max() < 2
+
+
+def assert_shows_row(page, run, code, *tolerances):
+    shown = [float(text.replace(",", "")) for text in page.locator(".view .number").all_inner_texts()]
+    columns = [index for slider in contents(page)["sliders"] for index in slider["view"]["indices"]]
+    assert columns
+    np.testing.assert_allclose(shown, decode(run, code).expected[0, columns], *tolerances)
 
 
 def test_a_run_of_images(disvae, browser, sprites_run):
@@ -37,26 +62,26 @@ def test_a_run_of_images(disvae, browser, sprites_run):
     assert "runs/one/report.html" in disvae("report").out
     with opened(browser, "runs/one/report.html") as page:
         active = open_run(sprites_run).sample.active().sum()
-        assert page.locator(".live input").count() == active
-        assert page.locator("#extremes img").count() == 10 * active
+        assert page.locator(".card input").count() == active
+        assert page.locator(".groups img").count() == 10 * active
         assert page.locator("#reconstructions img").count() == 24
+        assert f"MIG {mig:.3f}" in page.inner_text("#found")
         assert f"{mig:.3f}" in page.inner_text("#scores")
-        for picture in "Heat map", "Loss over", "KL of each latent":
+        assert "no upper limit" in page.inner_text("#scores")
+        assert page.get_by_label("Heat map").count() == 1
+        for picture in "Loss over", "KL of each latent":
             assert page.get_by_alt_text(picture).count() == 1
         assert_keys_move(page, "canvas")
 
-        (item := page.locator("#extremes li").last).click()
-        code = np.array([json.loads(item.get_attribute("data-code"))])
-        for slider, stops in zip(page.locator(".live input").all()[:2], live_data(page)["sliders"], strict=False):
-            slider.fill("0")
-            slider.fill("30")
-            code[0, stops["index"]] = stops["values"][30]
-        assert np.abs(canvas_pixels(page) - 255 * decode(sprites_run, code, precision="fp32").values.ravel()).max() < 2
+        start = start_from(page, page.locator(".groups button").last)
+        code = start.copy()
+        go_to_end(page, 0, code)
+        go_to_end(page, 1, code)
+        assert_shows_picture(page, sprites_run, code)
         page.get_by_text("Reset").click()
-        start = decode(sprites_run, np.array([json.loads(item.get_attribute("data-code"))]), precision="fp32")
-        assert np.abs(canvas_pixels(page) - 255 * start.values.ravel()).max() < 2
-        page.locator(".scatter canvas").click()
-        assert page.inner_text(".scatter figcaption").startswith(page.inner_text(".origin") + ":")
+        assert_shows_picture(page, sprites_run, start)
+        page.locator(".scatter svg").click()
+        assert page.inner_text(".scatter figcaption").startswith(page.input_value(".start input") + ":")
 
 
 def test_a_table_is_evaluated_and_its_names_stay_text(disvae, browser, table):
@@ -66,13 +91,99 @@ def test_a_table_is_evaluated_and_its_names_stay_text(disvae, browser, table):
     assert "--force" in disvae("report", "<b>run", "-o", "page.html", status=2).err
     with opened(browser, "page.html") as page:
         assert page.inner_text("h1") == "<b>run"
-        assert page.locator(".factor").first.inner_text() == FACTOR
+        assert page.locator(".factor").all_inner_texts() == [FACTOR]
+        assert FACTOR in page.inner_text("#found")
+        assert "too few labelled rows" in page.inner_text("#trust")
         assert all(name in page.inner_text("#reconstructions") for name in (*COLUMNS, "constant"))
-        assert page.inner_text(".origin") == "@7"
+        assert "Variance explained, nats" not in page.inner_text("#scores")
+        assert page.input_value(".start input") == "@7"
         assert_keys_move(page, "table")
-        (item := page.locator("#extremes li").first).click()
-        row = decode("<b>run", np.array([json.loads(item.get_attribute("data-code"))])).expected[0]
-        np.testing.assert_allclose(list(map(float, page.locator(".live .number").all_inner_texts())), row, 1e-5, 2e-3)
+
+        card = page.locator(".card", has=page.locator(".factor"))
+        low, high = (group.locator(".tag").first.inner_text() for group in card.locator(".group").all())
+        assert f"from low to high, {low} < {high}" in card.inner_text()
+        lowest = card.locator(".groups button").first
+        assert_shows_row(page, "<b>run", start_from(page, lowest), 1e-5, 2e-3)
+        assert card.locator("output").inner_text() == lowest.inner_text()  # it lies beyond the slider's usual range
+        name = page.input_value(".start input")
+        card.locator(".name").last.dblclick()
+        assert page.input_value(".start input") == name
+
+
+@pytest.fixture(scope="module")
+def clusters(tmp_path_factory):
+    """A page and its run, with a class latent. The 1,200 rows cycle through three kinds, each high in one column."""
+    folder, rng = tmp_path_factory.mktemp("clusters"), np.random.default_rng(0)
+    kinds = np.arange(1200) % 3
+    frame = pd.DataFrame(np.eye(3)[kinds] + rng.normal(0, 0.1, (1200, 3)), columns=["in_a", "in_b", "in_c"])
+    frame.insert(0, "id", [f"cell_{row}" for row in range(1200)])
+    frame.assign(kind=np.take(["A", "B", "C"], kinds)).to_csv(folder / "cells.csv", index=False)
+    run = train(data=folder / "cells.csv", method="joint-vae", latents=3, steps=60, out=folder / "run")
+    report(run, output=folder / "page.html")
+    return folder / "page.html", run
+
+
+def test_a_class_latent_has_items_and_markers_for_each_class(browser, clusters):
+    path, run = clusters
+    traversal, codes = traverse(run).averaged(), encode(run).encoded.mean
+    row, latent = next((row, latent) for row, latent in enumerate(traversal.latents) if latent.classes)
+    with opened(browser, path) as page:
+        card = page.locator(f"#latent-{latent.index}")
+        assert card.locator("input").get_attribute("max") == str(len(latent.classes) - 1)
+        assert card.locator(".group").count() == len(np.unique(codes[:, latent.index]))
+        for group in card.locator(".group").all():
+            name = group.locator("h4").inner_text().removeprefix("Class ")
+            rows = [int(text.removeprefix("cell_")) for text in group.locator(".name").all_inner_texts()]
+            assert set(map(latent.text, codes[rows, latent.index])) == {name}
+            markers = [run.preprocessing.columns[at] for at in traversal.markers(row, 6)[name]]
+            assert ", ".join(markers) in group.locator(".markers").inner_text()
+
+        for option in page.locator(".start option").all():
+            page.select_option(".start select", start := option.get_attribute("value"))
+            assert option.inner_text() == f"cell_{start}"
+            assert card.locator("output").inner_text() == latent.text(codes[int(start), latent.index])
+
+
+def test_the_scatter_plot_is_fair_and_works_by_keyboard(browser, clusters):
+    with opened(browser, clusters[0]) as page:
+        colours = page.locator(".point").evaluate_all("points => points.map(point => point.getAttribute('fill'))")
+        assert np.unique(colours, return_counts=True)[1] == pytest.approx([133] * 3, abs=30)
+        best = clusters[1].latents[kept_evaluation(clusters[1]).information[0].argmax()]
+        assert page.locator(".scatter .title").first.text_content() == best.name
+
+        page.get_by_label("Find an item").fill("cell_700")
+        page.keyboard.press("Enter")
+        caption = page.inner_text(".scatter figcaption")
+        assert caption.startswith("cell_700: ") and caption.endswith("kind B")
+        page.get_by_label("Up").select_option(label=best.name)
+        assert page.inner_text(".scatter figcaption").count(",") == 1
+        before = float(page.get_attribute(".ring", "cy"))
+        page.locator(".scatter svg").press("ArrowUp")
+        assert float(page.get_attribute(".ring", "cy")) < before
+        page.get_by_label("Find an item").fill("nobody")
+        page.keyboard.press("Enter")
+        assert "no item" in page.inner_text("#find-status")
+
+
+def test_a_spectrum_is_drawn_as_a_curve(browser, tmp_path):
+    places, peaks = np.arange(400, 440), np.random.default_rng(0).uniform(410, 430, (100, 1))
+    pd.DataFrame(np.exp(-np.square(places - peaks) / 50), columns=places).add_suffix("nm").to_csv(
+        tmp_path / "spectra.csv", index=False
+    )
+    report(train(data=tmp_path / "spectra.csv", recipe="linear", out=tmp_path / "run"), output=tmp_path / "page.html")
+    with opened(browser, tmp_path / "page.html") as page:
+        assert_keys_move(page, "svg")
+        assert "439" in page.locator(".view svg").first.text_content()
+        page.get_by_label("Start from", exact=True).fill("7")
+        page.keyboard.press("Enter")
+        assert page.input_value(".start input") == "7 (line 9)"
+
+
+def test_the_moved_columns_are_those_of_traverse(table, tmp_path):
+    page = report(shutil.copytree(table / "run", tmp_path / "run"), items=["@3"])
+    held = json.loads(page.partition('id="contents">')[2].partition("</script>")[0])
+    expected = traverse(table / "run").moved_columns(6)
+    assert [slider["view"]["indices"] for slider in held["sliders"]] == expected
 
 
 KINDS = {
@@ -97,14 +208,12 @@ def test_each_kind_of_run_has_a_working_page(browser, tmp_path, kind):
     with opened(browser, tmp_path / "page.html") as page:
         if kind == "pose":
             assert "real items that lie nearest" in page.inner_text("#latents")
+            assert page.locator(".card", has_text="measured rotation").locator("h4").all_inner_texts()[0] != "Lowest"
             assert_keys_move(page, "img")
             return
-        (item := page.locator(".pairs figure").last).click()
-        code, stops = np.array([json.loads(item.get_attribute("data-code"))]), live_data(page)["sliders"][-1]
-        for stop in (0, 1):
-            page.locator(".live input").last.fill(str(stop))
-        code[0, stops["index"]] = stops["values"][1]
-        assert np.abs(canvas_pixels(page, 3) - 255 * decode(run, code, precision="fp32").values.ravel()).max() < 2
+        code = start_from(page, page.locator(".pairs button").last)
+        go_to_end(page, -1, code)
+        assert_shows_picture(page, run, code, 3)
 
 
 def test_a_page_decodes_counts(browser, tmp_path):
@@ -113,8 +222,7 @@ def test_a_page_decodes_counts(browser, tmp_path):
     run = train(data=counts, likelihood="counts", steps=20, out=tmp_path / "run")
     report(run, output=tmp_path / "page.html", data=counts)
     with opened(browser, tmp_path / "page.html") as page:
-        row = decode(run, np.array([live_data(page)["starts"][0]["code"]])).expected[0]
-        np.testing.assert_allclose(list(map(float, page.locator(".live .number").all_inner_texts())), row, 0.01, 0.5)
+        assert_shows_row(page, run, start_from(page, page.locator(".groups button").first), 0.01, 0.5)
 
 
 def test_extremes_are_those_of_all_the_items(table, monkeypatch):
@@ -141,17 +249,10 @@ def test_a_lone_checkpoint_without_its_data(disvae, quantised):
 def test_large_noisy_pictures_are_shrunk_to_fit(photos):
     small = traverse(photos / "run", latents="all", steps=17, count=4)
     noise = np.random.default_rng(0).random((1, 1, 1, 160, 160, 3), np.float32)
-    made = explorer(
-        replace(
-            small,
-            latents=small.latents * 3,
-            values=np.tile(small.values, (3, 1)),
-            decoded=np.broadcast_to(noise, (4, 9, 17, 160, 160, 3)),
-            starts=noise[0, 0].repeat(4, 0),
-        )
-    )
-    assert len(made.sliders) == 9
-    assert sum(len(frame) for slider in made.sliders for item in slider.frames for frame in item) <= FRAME_BYTES
+    large = replace(small, decoded=np.broadcast_to(noise, (4, 9, 17, 160, 160, 3)))
+    frames = parts_for(small.preprocessing).frames(large)
+    assert len(frames[0]) == 9
+    assert sum(len(frame) for item in frames for sweep in item for frame in sweep) <= FRAME_BYTES
 
 
 @pytest.fixture
@@ -175,8 +276,26 @@ def test_a_sweep(disvae, browser, sweep):
         assert "The <loss> is NaN" in page.inner_text("#runs")
         assert page.locator("#seeds img").count() == 4
         assert page.get_by_alt_text("Reconstruction against MIG").count() == 1
+        assert "agreement with the other seeds" in page.inner_text("#settings")
+        assert "ties with" not in page.inner_text("header >> nth=0")
         assert_keys_move(page, "img")
     assert "does not apply" in disvae("report", "sweep", "--data", "sprites", status=2).err
+
+
+def test_a_sweep_explains_a_tie_a_poor_fit_and_each_data_sets_choice(browser, sweep):
+    chosen = replace(sweep.runs[2], scores=sweep.runs[2].scores | {"explained": 0.8})
+    runs = (
+        chosen,
+        replace(chosen, seed=1, folder="twin"),
+        replace(chosen, setting="beta=64", folder="poor", udr=0.99, scores=chosen.scores | {"explained": 0.1}),
+        replace(chosen, setting="data=" + "long_name_" * 9, data="other", folder="elsewhere"),
+    )
+    report(replace(sweep, runs=runs), output=sweep.folder / "page.html")
+    with opened(browser, sweep.folder / "page.html") as page:
+        assert "It ties with twin, which" in page.inner_text(".warning")
+        assert "at least 90% as much variance" in page.inner_text("body")
+        assert page.locator("#runs tr", has_text="poor fit").locator("th").all_inner_texts() == ["beta=64 poor fit"]
+        assert "other: elsewhere" in page.inner_text("#best")
 
 
 def test_a_sweep_of_single_seeds_or_of_nothing(sweep):
@@ -187,6 +306,7 @@ def test_a_sweep_of_single_seeds_or_of_nothing(sweep):
         report(replace(sweep, runs=sweep.runs[-1:]))
 
 
-@pytest.mark.on_request
-def test_a_collapsed_run_says_so(photos, tmp_path):
-    assert "Every latent has collapsed" in report(collapsed(photos / "run", tmp_path / "run"))
+def test_a_collapsed_run_says_so(browser, photos, tmp_path):
+    report(collapsed(photos / "run", tmp_path / "run"), output=tmp_path / "page.html")
+    with opened(browser, tmp_path / "page.html") as page:
+        assert "Every latent has collapsed" in page.inner_text("#found")

@@ -18,6 +18,7 @@ const FORMULAS = {
   log: Math.log,
   neg: (a) => -a,
   clamp_min: (a, least) => Math.max(a, least),
+  clamp: (a, least, most) => Math.min(Math.max(a, least), most),
 };
 
 function loadGraph({ buffers, steps, code, result }) {
