@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from disvae_cli.api.traverse import most_cells, traversal_of
 from disvae_cli.records.scores import Evaluation
-from disvae_cli.records.traversal import Swept, Traversal
+from disvae_cli.records.traversal import Traversal
 from disvae_cli.reports.items import Items, described_items, first_view, gather_items
 from disvae_cli.reports.kinds import parts_for
 from disvae_cli.runs.job import Job
@@ -16,21 +15,12 @@ from disvae_cli.runs.run import Run
 from disvae_cli.runs.tracing import decoder_steps
 
 FRAME_STEPS, LIVE_STEPS, STARTS = 17, 97, 4
-ITEM_SIDE, ROW_CELLS = 64, 2
-
-
-@dataclass(frozen=True)
-class Card:
-    latent: Swept
-    share: float | None  # of the variance that the code explains
-    view: dict[str, Any]  # the picture, curve or columns that its slider moves
-    groups: dict[str, list[dict[str, Any]]]  # real items: at each end, in each class, or round its circle
 
 
 @dataclass(frozen=True)
 class Explorer:
-    cards: list[Card]
     traversal: Traversal
+    views: list[dict[str, Any]]  # for each latent: the picture, curve or columns that its slider moves
     items: Items | None  # None without the data
     script: dict[str, Any]  # all that the page's scripts read
 
@@ -44,29 +34,18 @@ def explore(job: Job, evaluation: Evaluation | None, also_shown: np.ndarray | No
     is_real = graph is None and has_data and parts.shows_real_items
     traversal = traversal_of(job, _sizes(run, job.options) | {"real": is_real}, evaluation, from_data=has_data)
     items = None if also_shown is None else gather_items(job, np.r_[traversal.start_rows, also_shown])
-    shares = evaluation.per_latent.get("variance_share") if evaluation else None
-    cards = [
-        Card(
-            latent,
-            None if shares is None else float(shares[latent.index]),
-            parts.view(traversal, row),
-            _groups(items, latent, moved) if items else {},
-        )
-        for row, (latent, moved) in enumerate(zip(traversal.latents, traversal.moved_columns(ROW_CELLS), strict=True))
-    ]
+    views = [parts.view(traversal, row) for row in range(len(traversal.latents))]
     frames = None if graph else parts.frames(traversal)
     script = {
         "graph": graph,
         "frames": frames,
         "real_ids": None if traversal.real_ids is None else traversal.real_ids.tolist(),
         "starts": traversal.start_rows[: len(frames or traversal.items)].tolist(),
-        "sliders": [
-            _slider(card, values, graph is not None) for card, values in zip(cards, traversal.values, strict=True)
-        ],
+        "sliders": [_slider(traversal, row, view, graph is not None) for row, view in enumerate(views)],
         "first_view": first_view(traversal.latents, evaluation),
         **described_items(items, traversal),
     }
-    return Explorer(cards, traversal, items, script)
+    return Explorer(traversal, views, items, script)
 
 
 def _sizes(run: Run, options: dict[str, Any]) -> dict[str, Any]:
@@ -78,32 +57,17 @@ def _sizes(run: Run, options: dict[str, Any]) -> dict[str, Any]:
     return {"steps": steps} | (options or {"count": count})
 
 
-def _slider(card: Card, values: np.ndarray, is_live: bool) -> dict[str, Any]:
-    latent = card.latent
+def _slider(traversal: Traversal, row: int, view: dict[str, Any], is_live: bool) -> dict[str, Any]:
+    latent, values = traversal.latents[row], traversal.values[row]
     is_discrete = latent.kind == "quantised" or bool(latent.class_names)
     if is_live and not is_discrete:
         values = np.linspace(values[0], values[-1], LIVE_STEPS)
     values, steps = np.unique(values, return_index=True)  # a class may fill several steps
-    reach = np.ptp(values) / 4  # items lie beyond the sweep
-    round_ticks = MaxNLocator(9, steps=[1, 2, 5, 10]).tick_values(values[0] - reach, values[-1] + reach)
-    ticks = values if latent.class_names else round_ticks
     stops = zip(values.tolist(), steps.tolist(), strict=True)
     return {
         "name": latent.name,
         "index": latent.index,
         "is_discrete": is_discrete,
         "stops": [{"value": value, "text": latent.text(value), "step": step} for value, step in stops],
-        "ticks": [(float(tick), latent.text(tick)) for tick in ticks],
-        "view": {name: part for name, part in card.view.items() if name != "strip"},
+        "view": {name: part for name, part in view.items() if name != "strip"},
     }
-
-
-def _groups(items: Items, latent: Swept, columns: list[int]) -> dict[str, list[dict[str, Any]]]:
-    pool = items.pool
-    dataset, parts = pool.dataset, parts_for(pool.dataset.preprocessing)
-
-    def item(place: int) -> dict[str, Any]:
-        [values] = dataset.displayed[pool.rows[place : place + 1]]
-        return {"place": place, "picture": parts.thumbnail(values, ITEM_SIDE), "cells": parts.cells(values, columns)}
-
-    return {name: list(map(item, places.tolist())) for name, places in items.along(latent).items() if len(places)}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, colors
+from matplotlib.ticker import MaxNLocator
 
 from disvae_cli.data.rows import random_rows
 from disvae_cli.records.factors import Factors
@@ -24,6 +25,15 @@ class Items:
     pool: Examples
     sample: np.ndarray  # the places in the pool of a random sample, in random order
     searched: int  # how many items the ends were found among
+
+    def picture(self, place: int, side: int) -> str | None:
+        return parts_for(self.pool.dataset.preprocessing).thumbnail(self._item(place), side)
+
+    def cells(self, place: int, columns: Sequence[int]) -> str:
+        return parts_for(self.pool.dataset.preprocessing).cells(self._item(place), columns)
+
+    def _item(self, place: int) -> np.ndarray:
+        return self.pool.dataset.displayed[self.pool.rows[place : place + 1]][0]
 
     def along(self, latent: Swept) -> dict[str, np.ndarray]:
         """Places in the pool, under their headings. A circle has no ends, and classes have no order."""
@@ -52,13 +62,12 @@ def gather_items(job: Job, wanted: np.ndarray) -> Items:
 def described_items(items: Items | None, traversal: Traversal) -> dict[str, Any]:
     """For the page's scripts. Without the data, the only items are the traversal's starts."""
     rows, names, codes = traversal.start_rows, list(traversal.items), traversal.start_codes
-    points, labels = [], []
+    points, ticks, labels = [], [], []
     if items:
-        dataset, factors, parts = items.pool.dataset, items.pool.factors, parts_for(traversal.preprocessing)
-        rows, codes = items.pool.rows, items.pool.encoded.mean
-        names = dataset.captions(rows)
-        for place in items.sample[:POINTS].tolist():
-            points.append((place, parts.thumbnail(dataset.displayed[rows[place : place + 1]][0], POINT_SIDE)))
+        rows, codes, factors = items.pool.rows, items.pool.encoded.mean, items.pool.factors
+        names = items.pool.dataset.captions(rows)
+        points = [(place, items.picture(place, POINT_SIDE)) for place in items.sample[:POINTS].tolist()]
+        ticks = [_ticks(latent, codes[items.sample[:POINTS], latent.index]) for latent in traversal.latents]
         labels = [_colouring(factors, k) for k in range(len(factors.names))[:MOST_LABELS]] if factors else []
     return {
         "rows": rows.tolist(),
@@ -66,6 +75,7 @@ def described_items(items: Items | None, traversal: Traversal) -> dict[str, Any]
         "codes": codes.astype(float).round(5).tolist(),
         "texts": [list(map(latent.text, codes[:, latent.index].tolist())) for latent in traversal.latents],
         "points": points,
+        "ticks": ticks,
         "labels": labels,
     }
 
@@ -81,6 +91,11 @@ def first_view(latents: Sequence[Swept], evaluation: Evaluation | None) -> dict[
     elif evaluation and "variance_share" in evaluation.per_latent:
         worth = evaluation.per_latent["variance_share"][indices]
     return {"label": label, "pair": np.argsort(-worth, kind="stable")[:2].tolist()}
+
+
+def _ticks(latent: Swept, codes: np.ndarray) -> list[tuple[float, str]]:
+    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(codes.min(), codes.max()).tolist()
+    return [(tick, latent.text(tick)) for tick in sorted(map(latent.code_for, latent.class_names)) or ticks]
 
 
 def _colouring(factors: Factors, k: int) -> dict[str, Any]:

@@ -37,7 +37,6 @@ def sweep_page(sweep: SweepResult, hardware: dict[str, Any]) -> str:
         folder=sweep.folder.resolve().name,
         best=best,
         reason=reason,
-        tied=[run for run in sweep.ranking if run is not best and _is_tie(run, best)],
         least_fit=LEAST_FIT,
         explorer=explorer,
         evaluation=evaluation,
@@ -49,11 +48,6 @@ def sweep_page(sweep: SweepResult, hardware: dict[str, Any]) -> str:
             if "reconstruction" in sweep.score_names
         },
     )
-
-
-def _is_tie(run: SweepRun, best: SweepRun) -> bool:
-    """To the three decimals that the page shows."""
-    return bool(run.udr and best.udr and run.data == best.data and round(run.udr, 3) == round(best.udr, 3))
 
 
 def _best(sweep: SweepResult) -> tuple[SweepRun, str]:

@@ -150,6 +150,7 @@ def test_the_scatter_plot_is_fair_and_works_by_keyboard(browser, clusters):
         assert np.unique(colours, return_counts=True)[1] == pytest.approx([133] * 3, abs=30)
         best = clusters[1].latents[kept_evaluation(clusters[1]).information[0].argmax()]
         assert page.locator(".scatter .title").first.text_content() == best.name
+        assert page.locator(".scatter text").count() >= 6  # two titles, and ticks
 
         page.get_by_label("Find an item").fill("cell_700")
         page.keyboard.press("Enter")

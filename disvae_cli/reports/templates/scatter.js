@@ -12,13 +12,18 @@ function startScatter(panel) {
   const jitter = (place, axis) => (Math.abs(Math.sin(place * 12.9898 + axis * 78.233) * 43758.5453) % 1) - 0.5;
   const short = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
-  const layOut = ({ index, is_discrete, stops, ticks }, axis, start, end) => {
+  const layOut = (at, axis, start, end) => {
+    const { index, is_discrete, stops } = sliders[at];
     const gap = is_discrete ? (stops.at(-1).value - stops[0].value) / Math.max(1, stops.length - 1) : 0;
     const valueOf = (place) => codes[place][index] + 0.5 * gap * jitter(place, axis);
     const pixel = scale([...sample, chosen].map(valueOf), start, end);
-    const inside = ticks.filter(([value]) => Math.abs(2 * pixel(value) - start - end) <= Math.abs(end - start) + 16);
-    const kept = inside.filter((_, at) => at % Math.ceil(inside.length / (is_discrete ? 10 : 6)) === 0);
-    return { of: (place) => pixel(valueOf(place)), ticks: kept.map(([value, text]) => [pixel(value), text]) };
+    const ticks = [];
+    for (const [value, text] of contents.ticks[at]) {
+      const isInside = Math.abs(2 * pixel(value) - start - end) <= Math.abs(end - start) + 16;
+      const hasRoom = !ticks.length || Math.abs(pixel(value) - ticks.at(-1)[0]) > (is_discrete ? 24 : 8 * text.length + 8);
+      if (isInside && hasRoom) ticks.push([pixel(value), text]);
+    }
+    return { of: (place) => pixel(valueOf(place)), ticks };
   };
 
   const describe = (place) => {
@@ -33,17 +38,17 @@ function startScatter(panel) {
   const draw = () => {
     const [label, isStrip] = [labels[colour?.value], across.value === up.value];
     const strip = { of: (place) => (top + bottom) / 2 + 100 * jitter(place, 1), ticks: [] };
-    x = layOut(sliders[across.value], 0, left + 8, right - 8);
-    y = isStrip ? strip : layOut(sliders[up.value], 1, bottom - 8, top + 8);
+    x = layOut(across.value, 0, left + 8, right - 8);
+    y = isStrip ? strip : layOut(up.value, 1, bottom - 8, top + 8);
     const dot = (place, more) => shape("circle", { cx: x.of(place), cy: y.of(place), ...more });
-    const letters = Math.floor(40 / Math.max(1, x.ticks.length));
+    const letters = sliders[across.value].is_discrete ? Math.floor(40 / Math.max(1, x.ticks.length)) : Infinity;
     const middle = { "text-anchor": "middle" };
     plot.replaceChildren(
       shape("path", { class: "grid", d: x.ticks.map(([at]) => `M${at},${top}V${bottom}`).join("") }),
       shape("path", { class: "grid", d: y.ticks.map(([at]) => `M${left},${at}H${right}`).join("") }),
       shape("path", { class: "axis", d: `M${left},${top}V${bottom}H${right}` }),
       ...x.ticks.map(([at, text]) => shape("text", { x: at, y: bottom + 16, ...middle }, short(text, letters))),
-      ...y.ticks.map(([at, text]) => shape("text", { x: left - 4, y: at + 4, "text-anchor": "end" }, short(text, 6))),
+      ...y.ticks.map(([at, text]) => shape("text", { x: left - 4, y: at + 4, "text-anchor": "end" }, short(text, sliders[up.value].is_discrete ? 6 : Infinity))),
       shape("text", { class: "title", x: (left + right) / 2, y: bottom + 36, ...middle }, sliders[across.value].name),
       shape("text", { class: "title", transform: `translate(12,${(top + bottom) / 2}) rotate(-90)`, ...middle }, isStrip ? "" : sliders[up.value].name),
       ...sample.map((place) => dot(place, { class: "point", r: 3, fill: label?.colours[label.of_items[place]] ?? "#3b6ea5" })),
