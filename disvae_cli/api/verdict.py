@@ -34,7 +34,7 @@ def verdict(run: Run, evaluation: Evaluation | None) -> list[str]:
     learnt = ~run.sample.poses
     active, count = int(run.sample.active()[learnt].sum()), int(learnt.sum())
     if not active:
-        return ["No latent is in use."]
+        return ["No latent is in use, apart from the pose." if run.config.pose else "No latent is in use."]
     lines = [f"{active} of {count} latents are in use."]
     scores: Mapping[str, float] = {}
     if evaluation and "explained" in evaluation.scores:

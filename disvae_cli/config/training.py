@@ -120,9 +120,7 @@ class Config(DataOptions):
         choices=("auto", "fp32", "bf16"),
         **_HARDWARE,
     )
-    cuda_graph: bool | None = option(
-        bool, None, "On one CUDA device, replay each step as a graph. Default: yes, except with plug-ins.", **_HARDWARE
-    )
+    cuda_graph: bool = option(bool, False, "On one CUDA device, replay each step as a graph.", **_HARDWARE)
     method_options: Mapping[str, Any] = field(default_factory=dict)  # also those of its networks and terms
     automatic: frozenset[str] = field(default=frozenset(), compare=False)  # what the recipe chose, and not the user
 

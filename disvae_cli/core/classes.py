@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from disvae_cli.core.layers import one_hot
 from disvae_cli.core.spaces.gaussian import GaussianPosterior
 from disvae_cli.records.checkpoint import Arrays
 from disvae_cli.records.latents import Latent
@@ -34,14 +35,15 @@ class ClassLatent(nn.Module):
         return self._with_place(code - self.centres[classes], classes.to(code.dtype))
 
     def undone(self, code: Tensor) -> Tensor:
-        return self._with_place(code, torch.zeros_like(code[:, 0])) + self.centres[self._classes(code)]
+        is_offset = torch.arange(code.shape[1], device=code.device) != self.place
+        return code * is_offset + self._one_hot(code) @ self.centres
 
     def kl(self, code: Tensor, logvar: Tensor, before: Tensor) -> Tensor:
         """Under a prior that draws a class by its share, and then an offset. `before` serves the other latents."""
         spreads = self.spreads.clamp(min=1e-6)
         offsets = GaussianPosterior(code / spreads, logvar - 2 * spreads.log()).kl()
         kl = torch.where(self.spreads > 0, offsets, before)
-        return self._with_place(kl, -self.shares[self._classes(code)].log())
+        return self._with_place(kl, self._one_hot(code) @ -self.shares.log())
 
     def described(self, latents: Sequence[Latent]) -> list[Latent]:
         is_clustered = (self.spreads > 0).tolist()
@@ -50,8 +52,8 @@ class ClassLatent(nn.Module):
         changed[self.place] = Latent(latents[self.place].name, "class", classes=names)
         return changed
 
-    def _classes(self, code: Tensor) -> Tensor:
-        return code[:, self.place].round().clamp(0, len(self.centres) - 1).long()
+    def _one_hot(self, code: Tensor) -> Tensor:
+        return one_hot(code[:, self.place], len(self.centres))
 
     def _with_place(self, values: Tensor, own: Tensor) -> Tensor:
         is_place = torch.arange(values.shape[1], device=values.device) == self.place

@@ -26,6 +26,12 @@ def may_skip_work(layer: nn.Module, like: Tensor) -> bool:
     return layer.training and like.is_cpu and not torch.distributed.is_initialized()
 
 
+def one_hot(classes: Tensor, count: int) -> Tensor:
+    """Of the nearest class to each number, on a new last axis. It uses only steps that a report's page can repeat."""
+    offsets = classes[..., None].round().clamp(0, count - 1) - torch.arange(count, device=classes.device)
+    return (offsets * -offsets + 1).relu()
+
+
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return functional.linear(x, *_cast(self, x))

@@ -34,6 +34,7 @@ FORMULAS = {
     "exp",
     "log",
     "neg",
+    "round",
     "clamp_min",
 }
 
@@ -102,6 +103,10 @@ class _Recorder(TorchDispatchMode):
             self._formula(name, out, *args)
         elif name == "clamp" and len(args) == 2:
             self._formula("clamp_min", out, *args)
+        elif name == "clamp" and len(args) == 3 and all(one is not None for one in args):
+            self._formula("clamp", out, *args)
+        elif name == "new_zeros":
+            self._formula("copy", out, 0.0)
         elif name == "logsumexp" and args[0].ndim == 2 and list(args[1]) == [1] and out.ndim == 2:
             terms = self.hold(torch.empty_like(args[0]))
             self._formula("exp", terms, args[0])

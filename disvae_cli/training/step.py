@@ -49,13 +49,12 @@ def graphed_step(step: Step, example: Batch, state: Iterable[Tensor]) -> Step:
 
 
 def make_step(objective: Objective, optimiser: Optimiser, runtime: Runtime, example: Batch, config: Config) -> Step:
-    """A plug-in's code may read tensors or branch in Python, which a graph would freeze, so it must be asked for."""
     can_capture = runtime.device.type == "cuda" and runtime.world_size == 1
     if config.cuda_graph and not can_capture:
         notes.warning("--cuda-graph needs one process on a CUDA device, so this session does without it.")
     if runtime.world_size > 1:
         return eager_step(nn.parallel.DistributedDataParallel(objective, broadcast_buffers=False), optimiser)
     step = eager_step(objective, optimiser)
-    if can_capture and (config.is_built_in if config.cuda_graph is None else config.cuda_graph):
+    if can_capture and config.cuda_graph:
         return graphed_step(step, example, [*objective.state_dict().values(), *optimiser.state.values()])
     return step

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from disvae_cli import decode, encode, name, train, traverse
 from disvae_cli.alignment.clusters import find_clusters
 from disvae_cli.config.errors import DisvaeError
+from disvae_cli.runs.tracing import decoder_steps
 from disvae_cli.runs.weights import load_model
 from disvae_cli.store.latents_input import read_latents
 from disvae_cli.training.stages import classes
@@ -67,6 +68,7 @@ def test_each_item_gets_its_class_and_the_fit_is_unchanged(clustered, tmp_path):
 
     model, rows = load_model(run).eval(), torch.tensor(cells.to_numpy())
     np.testing.assert_allclose(model.encode(rows).detach(), codes.mean, atol=1e-4)
+    assert decoder_steps(model, 5) is not None  # so that a report's sliders are live
     with_class = model(rows)
     model.classes.pop(0)
     torch.testing.assert_close(with_class, model(rows), atol=1e-4, rtol=0)

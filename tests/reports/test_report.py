@@ -17,6 +17,8 @@ from disvae_cli.runs.job import Job
 from disvae_cli.runs.run import open_run
 from disvae_cli.runs.scores.kept_scores import kept_evaluation
 from disvae_cli.store.sweep import write_sweep
+from disvae_cli.runs.tracing import decoder_steps
+from disvae_cli.runs.weights import load_model
 from tests.pages import assert_keys_move, opened
 from tests.small_runs import COLUMNS, FACTOR, collapsed
 from tests.support import blobs
@@ -311,3 +313,13 @@ def test_a_collapsed_run_says_so(browser, photos, tmp_path):
     report(collapsed(photos / "run", tmp_path / "run"), output=tmp_path / "page.html")
     with opened(browser, tmp_path / "page.html") as page:
         assert "Every latent has collapsed" in page.inner_text("#found")
+
+
+def test_a_page_decodes_classes_and_cut_rings(browser, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(100, 6))
+    for method, options in {"joint-vae": {"classes": 3}, "beta-vae": {"beta": 1, "alignments": 1}}.items():
+        run = train(data=rows, method=method, steps=20, out=tmp_path / method, **options)
+        assert decoder_steps(load_model(run).eval(), 10) is not None
+        report(run, output=tmp_path / f"{method}.html", data=rows)
+        with opened(browser, tmp_path / f"{method}.html") as page:
+            assert_shows_row(page, run, start_from(page, page.locator(".groups button").first), 0.01, 0.5)

@@ -11,7 +11,7 @@ from disvae_cli.config.training import Config
 POSE_STEPS = 4000  # with the pose taken out, far less is left to learn
 TABLE_EPOCHS, FEWEST_TABLE_STEPS = 200, 400
 # Counts are noisy: there is little fine detail to wait for, and larger updates fit the noise.
-COUNT_SETTINGS = {"steps": 1500, "batch_size": 128, "lr": 3e-3}
+COUNT_SETTINGS: Settings = {"steps": 1500, "batch_size": 128, "lr": 3e-3}
 
 
 def steps_for(items: int) -> int:
@@ -130,7 +130,7 @@ class TableRecipe(Recipe):
 
     def choices(self, config: Config, facts: DataFacts) -> Settings:
         likelihood = config.likelihood or ("counts" if facts.has_counts else "learnt")
-        chosen = self.defaults | {"likelihood": likelihood} | (COUNT_SETTINGS if likelihood == "counts" else {})
+        chosen: Settings = self.defaults | {"likelihood": likelihood} | (COUNT_SETTINGS if likelihood == "counts" else {})
         steps = 100 * round(TABLE_EPOCHS * facts.items / chosen["batch_size"] / 100)
         chosen["steps"] = min(max(steps, FEWEST_TABLE_STEPS), chosen["steps"])
         if config.init:

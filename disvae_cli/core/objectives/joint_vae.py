@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from disvae_cli.config.errors import DisvaeError
 from disvae_cli.core.batch import Batch
+from disvae_cli.core.layers import one_hot
 from disvae_cli.core.objective import Forward, Loss, Objective, Terms
 from disvae_cli.core.spaces.base import LatentSpace, Posterior
 from disvae_cli.core.spaces.gaussian import GaussianPosterior
@@ -64,9 +65,8 @@ class Joint(LatentSpace):
         return JointPosterior(GaussianPosterior(mean, logvar), logits.unflatten(-1, (-1, self.classes)), self.training)
 
     def embed(self, code: Tensor) -> Tensor:
-        places = code[..., self.rotatable :, None].round().clamp(0, self.classes - 1)
-        one_hot = places == torch.arange(self.classes, device=code.device)
-        return torch.cat([code[..., : self.rotatable], one_hot.flatten(-2).to(code.dtype)], -1)
+        classes = one_hot(code[..., self.rotatable :], self.classes)
+        return torch.cat([code[..., : self.rotatable], classes.flatten(-2)], -1)
 
     def sample_prior(self, count: int) -> Tensor:
         classes = torch.randint(self.classes, (count, self.size - self.rotatable))

@@ -16,6 +16,7 @@ const FORMULAS = {
   sin: Math.sin,
   exp: Math.exp,
   log: Math.log,
+  round: Math.round,
   neg: (a) => -a,
   clamp_min: (a, least) => Math.max(a, least),
   clamp: (a, least, most) => Math.min(Math.max(a, least), most),
