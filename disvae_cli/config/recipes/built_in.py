@@ -10,7 +10,8 @@ from disvae_cli.config.training import Config
 
 POSE_STEPS = 4000  # with the pose taken out, far less is left to learn
 TABLE_EPOCHS, FEWEST_TABLE_STEPS = 200, 400
-# Counts are noisy: there is little fine detail to wait for, and larger updates fit the noise.
+# Counts are noisy: there is little fine detail to wait for, and more epochs or larger updates fit the noise.
+COUNT_EPOCHS, FEWEST_COUNT_STEPS = 60, 300
 COUNT_SETTINGS: Settings = {"steps": 1500, "batch_size": 128, "lr": 3e-3}
 
 
@@ -130,9 +131,13 @@ class TableRecipe(Recipe):
 
     def choices(self, config: Config, facts: DataFacts) -> Settings:
         likelihood = config.likelihood or ("counts" if facts.has_counts else "learnt")
-        chosen: Settings = self.defaults | {"likelihood": likelihood} | (COUNT_SETTINGS if likelihood == "counts" else {})
-        steps = 100 * round(TABLE_EPOCHS * facts.items / chosen["batch_size"] / 100)
-        chosen["steps"] = min(max(steps, FEWEST_TABLE_STEPS), chosen["steps"])
+        chosen: Settings = self.defaults | {"likelihood": likelihood}
+        epochs, fewest = TABLE_EPOCHS, FEWEST_TABLE_STEPS
+        if likelihood == "counts":
+            chosen |= COUNT_SETTINGS
+            epochs, fewest = COUNT_EPOCHS, FEWEST_COUNT_STEPS
+        steps = 100 * round(epochs * facts.items / chosen["batch_size"] / 100)
+        chosen["steps"] = min(max(steps, fewest), chosen["steps"])
         if config.init:
             chosen["warm_up"] = 0.0
         return chosen | {"beta": 1.0}
