@@ -30,7 +30,7 @@ class PlainVAE(nn.Module):
         return (reconstruction + BETA * 0.5 * (mean**2 + logvar.exp() - logvar - 1).sum()) / len(x)
 
     @torch.no_grad()
-    def copy_from(self, model: Model) -> "PlainVAE":
+    def copy_from(self, model: Model) -> PlainVAE:
         """Take the weights of disvae's Burgess model, which orders the 512 features by cell and not by channel."""
         for mine, theirs in zip(
             self.parameters(), [*model.encoder.parameters(), *model.decoder.parameters()], strict=True

@@ -31,7 +31,7 @@ def evaluate(
     device: str = "auto",
     precision: str = "auto",
     progress: Progress = None,
-    loaded: "Dataset | None" = None,
+    loaded: Dataset | None = None,
     **data_options: Any,
 ) -> Evaluation:
     """Score `source`: a run (by default the newest), a latents file, N x D codes, or a function from items to codes.

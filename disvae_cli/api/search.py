@@ -129,7 +129,7 @@ def _latent_weights(job: Job) -> np.ndarray:
     return weights
 
 
-def _outlier_scale(job: Job) -> "OutlierScale":
+def _outlier_scale(job: Job) -> OutlierScale:
     """A checkpoint of version 1 or 2 holds none, so it is taken from the run's data."""
     from disvae_cli.training.outliers import OutlierScale
 

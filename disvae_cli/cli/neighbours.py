@@ -35,7 +35,7 @@ def command(
     show_ranking(ranking, output)
 
 
-def show_ranking(ranking: "Ranking", output: Path | None) -> None:
+def show_ranking(ranking: Ranking, output: Path | None) -> None:
     """The head of a list of neighbours or outliers."""
     columns = ranking.columns() | {"id": ranking.captions}
     shown = len(ranking.captions)

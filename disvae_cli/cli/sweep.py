@@ -59,7 +59,7 @@ def command(
         raise typer.Exit(1)
 
 
-def _show(result: "SweepResult") -> None:
+def _show(result: SweepResult) -> None:
     from disvae_cli.cli.terminal import display, run_summary
     from disvae_cli.runs.run import open_run
 
@@ -82,7 +82,7 @@ def _show(result: "SweepResult") -> None:
         display.say("  " + display.command_line("stability", result.path(result.chosen)))
 
 
-def _show_settings(result: "SweepResult") -> None:
+def _show_settings(result: SweepResult) -> None:
     """As many tables as the terminal's width asks for."""
     from disvae_cli.cli.terminal import display
 
@@ -114,7 +114,7 @@ def _show_settings(result: "SweepResult") -> None:
         display.out.print(table)
 
 
-def _show_ranking(result: "SweepResult") -> None:
+def _show_ranking(result: SweepResult) -> None:
     from disvae_cli.cli.terminal import display
 
     display.result("Best runs by UDR (agreement between seeds), of those that fit the data well", "bold")

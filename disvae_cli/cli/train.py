@@ -58,7 +58,7 @@ def command(
         display.say("  " + display.command_line(words[0], run.folder, *words[1:]))
 
 
-def _detail(status: "Status") -> str:
+def _detail(status: Status) -> str:
     parts = [f"{name} {value:.4g}" for name, value in status.terms.items() if not name.endswith("_weighted")]
     if status.active_latents is not None:
         parts.append(f"{status.active_latents} active")

@@ -59,7 +59,7 @@ def command(
         display.say("To plot where the circles put the data, add: --torus torus.png", "dim")
 
 
-def _show_table(traversal: "TableTraversal") -> None:
+def _show_table(traversal: TableTraversal) -> None:
     from disvae_cli.cli.terminal import display
 
     display.out.print(_columns(traversal.shown()))
@@ -71,12 +71,12 @@ def _show_table(traversal: "TableTraversal") -> None:
             display.out.print(_markers(traversal, row))
 
 
-def _span(traversal: "Traversal", row: int) -> str:
+def _span(traversal: Traversal, row: int) -> str:
     latent = traversal.latents[row]
     return "a full turn" if latent.is_circle else " to ".join(map(latent.text, traversal.values[row, [0, -1]]))
 
 
-def _latents(traversal: "Traversal") -> "Table":
+def _latents(traversal: Traversal) -> Table:
     from disvae_cli.cli.terminal import display
 
     latents = traversal.latents
@@ -94,7 +94,7 @@ def _latents(traversal: "Traversal") -> "Table":
     return table
 
 
-def _columns(traversal: "TableTraversal") -> "Table":
+def _columns(traversal: TableTraversal) -> Table:
     from disvae_cli.cli.terminal import display
     from disvae_cli.records.traversal import MOST_COLUMNS
 
@@ -118,7 +118,7 @@ def _columns(traversal: "TableTraversal") -> "Table":
     return table
 
 
-def _markers(traversal: "TableTraversal", row: int) -> "Table":
+def _markers(traversal: TableTraversal, row: int) -> Table:
     from disvae_cli.cli.terminal import display
     from disvae_cli.records.traversal import MOST_COLUMNS
 

@@ -48,7 +48,7 @@ class Method(Entry):
     # Its options' defaults outside the recipe paper, given the nats that there are to explain in an item.
     suited: Callable[[float], dict[str, Any]] = field(default=lambda explainable: {})
 
-    catalog: ClassVar[dict[str, "Method"]] = {}
+    catalog: ClassVar[dict[str, Method]] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,21 +58,21 @@ class Space(Entry):
     # When its axes can be aligned: throughout a run, before its latents are rounded, by iVAE's label, or never.
     aligned: Literal["throughout", "before rounding", "by label", "never"] = "never"
 
-    catalog: ClassVar[dict[str, "Space"]] = {}
+    catalog: ClassVar[dict[str, Space]] = {}
 
 
 @dataclass(frozen=True)
 class Network(Entry):
     """`build(shapes)` returns an encoder and a decoder."""
 
-    catalog: ClassVar[dict[str, "Network"]] = {}
+    catalog: ClassVar[dict[str, Network]] = {}
 
 
 @dataclass(frozen=True)
 class Term(Entry):
     """`build` is a module that adds terms to any method's loss."""
 
-    catalog: ClassVar[dict[str, "Term"]] = {}
+    catalog: ClassVar[dict[str, Term]] = {}
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Metric(Entry):
     needs_labels: bool = True
     held_out: bool = False  # whether it uses the test rows
     by_default: bool = True
-    catalog: ClassVar[dict[str, "Metric"]] = {}
+    catalog: ClassVar[dict[str, Metric]] = {}
 
 
 def enter(*entries: Entry) -> None:

@@ -46,7 +46,7 @@ class Option:
             return text
         try:
             value = self._convert(str(given).strip())
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise DisvaeError(f"{flag(name)} must be {_KIND_NAMES[self.kind]}, not '{given}'.") from None
         if self.low is not None and value < self.low:
             raise DisvaeError(f"{flag(name)} must be at least {self.low:,}, not {given}.")

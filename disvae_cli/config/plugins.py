@@ -55,7 +55,7 @@ def _source_digest(build: Callable[..., Any]) -> str:
 
     try:
         source = inspect.getsource(build).encode()
-    except (OSError, TypeError):
+    except OSError, TypeError:
         source = cloudpickle.dumps(build)
     return hashlib.sha256(source).hexdigest()
 

@@ -86,7 +86,7 @@ class Grid:
     own: dict[str, Any]  # the sweep's own options that were given
 
     @classmethod
-    def from_dict(cls, given: Mapping[str, Any]) -> "Grid":
+    def from_dict(cls, given: Mapping[str, Any]) -> Grid:
         parse_all(train_options() | sweep_options(), dict.fromkeys(given))  # refuses unknown names
         lists = {name: _values(name, given[name]) for name in train_options() if name in given}
         grid = cls(lists, parse_all(sweep_options(), {name: given[name] for name in sweep_options() if name in given}))

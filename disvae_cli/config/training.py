@@ -120,7 +120,7 @@ class Config(DataOptions):
         choices=("auto", "fp32", "bf16"),
         **_HARDWARE,
     )
-    cuda_graph: bool = option(bool, False, "On one CUDA device, replay each step as a graph.", **_HARDWARE)
+    cuda_graph: bool = option(bool, False, "On one CUDA device, replay each step as a graph. Untried.", **_HARDWARE)
     method_options: Mapping[str, Any] = field(default_factory=dict)  # also those of its networks and terms
     automatic: frozenset[str] = field(default=frozenset(), compare=False)  # what the recipe chose, and not the user
 
@@ -184,7 +184,7 @@ class Config(DataOptions):
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
     @classmethod
-    def from_dict(cls, given: Mapping[str, Any]) -> "Config":
+    def from_dict(cls, given: Mapping[str, Any]) -> Config:
         """Check the given options, and refuse those of other methods."""
         values = parse_all(train_options(), given)
         config = cls(**{name: values.pop(name) for name in list(values) if name in _COMMON})
@@ -206,7 +206,7 @@ class Config(DataOptions):
         return replace(config, method_options=options, automatic=frozenset(own.keys() - values.keys()))
 
     @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "Config":
+    def from_stored(cls, stored: Mapping[str, Any]) -> Config:
         """A saved run's, whose plug-ins need not be loaded. Their options are then taken as they are."""
         config = cls(**parse_all(_COMMON, {name: stored.get(name) for name in _COMMON}))
         if not all(re.fullmatch(r"[\w.-]+", name) for name in (config.method, config.arch, *config.terms)):

@@ -49,7 +49,7 @@ def team_size() -> int:
     return _team.size if _team.pool else 1
 
 
-def spread(job: Callable[[Part], Done], parts: Sequence[Part]) -> list[Done]:
+def spread[Part, Done](job: Callable[[Part], Done], parts: Sequence[Part]) -> list[Done]:
     """`job` sets its own gradient mode, since each thread has one, and draws no random numbers."""
     if (pool := _team.pool) is None or len(parts) < 2:
         return [job(part) for part in parts]

@@ -65,7 +65,7 @@ class CacheEntry:
         """What `remember` stored, or None."""
         try:
             return json.loads(self.path(f"{name}.json").read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def remember(self, name: str, value: Any) -> None:

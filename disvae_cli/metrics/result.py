@@ -16,7 +16,7 @@ class Result:
     per_factor: dict[str, np.ndarray] = field(default_factory=dict)  # each K
     matrices: dict[str, np.ndarray] = field(default_factory=dict)  # each K x D
 
-    def take_in(self, other: "Result") -> None:
+    def take_in(self, other: Result) -> None:
         for part, values in vars(other).items():
             getattr(self, part).update(values)
 

@@ -49,14 +49,14 @@ class Encoded:
     def class_latents(self) -> np.ndarray:
         return np.array([latent.kind == "class" for latent in self.latents])
 
-    def only(self, columns: np.ndarray) -> "Encoded":
+    def only(self, columns: np.ndarray) -> Encoded:
         latents = tuple(latent for latent, is_kept in zip(self.latents, columns, strict=True) if is_kept)
         return self._part(np.s_[:, columns], latents)
 
-    def take(self, rows: np.ndarray) -> "Encoded":
+    def take(self, rows: np.ndarray) -> Encoded:
         return self._part(rows, self.latents)
 
-    def _part(self, index: Any, latents: tuple[Latent, ...]) -> "Encoded":
+    def _part(self, index: Any, latents: tuple[Latent, ...]) -> Encoded:
         parts = {name: array[index] for name, array in self.arrays().items()}
         return Encoded(parts["mean"], parts.get("logvar"), latents, parts.get("kl"))
 

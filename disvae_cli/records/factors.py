@@ -45,14 +45,14 @@ class Factors:
         values, levels = self.values[:, k].astype(np.float64), self.columns[k].levels
         try:
             return np.array([*levels, "nan"], float)[np.nan_to_num(values, nan=-1).astype(int)] if levels else values
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             return None
 
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(repr(self.columns).encode() + self.values.tobytes()).hexdigest()
 
-    def take(self, rows: np.ndarray | slice) -> "Factors":
+    def take(self, rows: np.ndarray | slice) -> Factors:
         return replace(self, values=self.values[rows])
 
     def attributes(self) -> dict[str, Any]:
@@ -65,7 +65,7 @@ class Factors:
         }
 
     @classmethod
-    def from_stored(cls, values: np.ndarray, attributes: Mapping[str, Any]) -> "Factors":
+    def from_stored(cls, values: np.ndarray, attributes: Mapping[str, Any]) -> Factors:
         """Read back `attributes()`. Other tools' files may have only `names`, or nothing: the rest is inferred."""
         values = np.asarray(values)
         values = values[:, None] if values.ndim == 1 else values
@@ -86,14 +86,14 @@ class Factors:
                 if kind or ("continuous" in attributes and _are_indices(raw)):
                     factor, column = Factor(factor.name, bool(kind), tuple(map(str, own_levels))), raw
                 columns.append((replace(factor, period=period), column))
-        except (TypeError, ValueError, OverflowError, RecursionError):
+        except TypeError, ValueError, OverflowError, RecursionError:
             raise DisvaeError(
                 f"The factors' attributes (such as `names`) do not describe their {count} columns."
             ) from None
         return cls.from_columns(columns)
 
     @classmethod
-    def from_columns(cls, columns: Iterable[tuple[Factor, np.ndarray]]) -> "Factors":
+    def from_columns(cls, columns: Iterable[tuple[Factor, np.ndarray]]) -> Factors:
         factors, arrays = zip(*columns, strict=True)
         values = np.stack(arrays, axis=1, dtype=np.float64)
         whole = not any(factor.continuous for factor in factors) and not np.isnan(values).any()

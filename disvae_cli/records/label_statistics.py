@@ -31,7 +31,7 @@ class LabelStatistics:
         return self.readouts[OWN]
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "LabelStatistics":
+    def from_json(cls, stored: dict[str, Any]) -> LabelStatistics:
         readouts = {name: Readout(**fields) for name, fields in stored["readouts"].items()}
         return cls(stored["rows"], stored["chance"], readouts)
 

@@ -61,7 +61,7 @@ class LabelScale:
         return len(self.classes) or 1
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "LabelScale":
+    def from_json(cls, stored: dict[str, Any]) -> LabelScale:
         return replace(cls(**stored), classes=tuple(stored["classes"]))
 
 
@@ -96,7 +96,7 @@ class Latent:
         return math.radians(value) if self.is_circle else value
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Latent":
+    def from_json(cls, stored: dict[str, Any]) -> Latent:
         scale = LabelScale.from_json(stored["scale"]) if stored.get("scale") else None
         return replace(cls(**stored), scale=scale, classes=tuple(stored.get("classes", ())))
 

@@ -85,7 +85,7 @@ class Evaluation:
         best = zip(self.factor_names, shares, self.chance, strict=True)
         return {name: int(row.argmax()) if row.max() > chance else None for name, row, chance in best}
 
-    def with_scores_of(self, newer: "Evaluation") -> "Evaluation":
+    def with_scores_of(self, newer: Evaluation) -> Evaluation:
         """Both must be of the same weights, rows and labels."""
         parts = {
             part: getattr(self, part) | getattr(newer, part)

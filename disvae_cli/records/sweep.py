@@ -48,7 +48,7 @@ class Summary:
     deviation: float | None  # with the divisor count - 1
 
     @classmethod
-    def of(cls, values: list[float]) -> "Summary":
+    def of(cls, values: list[float]) -> Summary:
         low, median, high = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
         spread, deviation = (high - low, float(np.std(values, ddof=1))) if len(values) > 1 else (None, None)
         return cls(median, spread, len(values), float(np.mean(values)), deviation)

@@ -67,7 +67,7 @@ def _load_features(
     path = cache_folder() / "features" / f"{fingerprint}.npy"
     try:
         features = np.load(path)
-    except (OSError, ValueError, EOFError):
+    except OSError, ValueError, EOFError:
         notes.info(f"Computing the features of {len(pictures):,} pictures, once.")
         features = vision().features(pictures, progress)
         with replacing(path) as scratch:

@@ -62,7 +62,7 @@ class Job:
         return seen_by(self.run, self.dataset)
 
     @cached_property
-    def inference(self) -> "Inference":
+    def inference(self) -> Inference:
         from disvae_cli.runs.inference import Inference
 
         return Inference(self.run, **self.hardware)

@@ -88,7 +88,7 @@ class Run(Checkpoint):
         return self.arrays.get("holdout", {})
 
     @cached_property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         """The networks, on the CPU in float32 and in evaluation mode. Changing them does not change the saved run."""
         from disvae_cli.runs.weights import load_model
 
@@ -174,7 +174,7 @@ class Run(Checkpoint):
             "config": self.config.to_dict(),
         }
 
-    def dataset(self, progress: Progress = None, **data_options: Any) -> "Dataset":
+    def dataset(self, progress: Progress = None, **data_options: Any) -> Dataset:
         """The run's own data unless `data` names other data; in either case preprocessed as it was for training."""
         from disvae_cli.runs.features import load_items
 
@@ -195,7 +195,7 @@ class Run(Checkpoint):
             notes.warning(f"{self.config.data} has changed since this run was trained on it.")
         return dataset
 
-    def own_dataset(self, **data_options: Any) -> "Dataset | None":
+    def own_dataset(self, **data_options: Any) -> Dataset | None:
         """Read without notes. None if it is not at hand."""
         with suppress(DisvaeError), quietly():
             return self.dataset(**data_options)
@@ -213,7 +213,7 @@ def is_run(path: Path) -> bool:
     return path.is_dir() or is_checkpoint(path)
 
 
-def open_run(path: "str | Path | Run | None" = None) -> Run:
+def open_run(path: str | Path | Run | None = None) -> Run:
     """Open a run folder or a checkpoint file; by default the newest run under ./runs."""
     if isinstance(path, Run):
         return path

@@ -53,7 +53,7 @@ def is_checkpoint(path: Path) -> bool:
     try:
         with open_hdf5(path) as file:
             return _is_ours(file)
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError):
+    except OSError, KeyError, RuntimeError, TypeError, ValueError:
         return path.name == "checkpoint.h5"
 
 
@@ -76,7 +76,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             raise ValueError("its arrays fail their checksums")
     except PermissionError:
         raise DisvaeError(f"Cannot read {path}: permission denied.") from None
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         raise damaged(path, "HDF5 cannot read it") from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise damaged(path, error) from None

@@ -81,7 +81,7 @@ def _is_decoded(path: Path) -> bool:
     return False
 
 
-def write_figure(path: Path, figure: "Figure") -> None:
+def write_figure(path: Path, figure: Figure) -> None:
     import matplotlib
 
     with replacing(path) as scratch, warnings.catch_warnings(record=True) as missing:

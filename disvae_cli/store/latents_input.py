@@ -100,7 +100,7 @@ def factors_from_array(given: Any) -> Factors:
 def _column(name: str, values: np.ndarray) -> tuple[Factor, np.ndarray]:
     try:
         numbers = values.astype(np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return text_factor(name, as_texts(np.array(["" if value is None else value for value in values], object)))
     if np.isinf(numbers).any():
         raise DisvaeError(f"The factor '{name}' is infinite in row {np.isinf(numbers).argmax()}.")

@@ -140,7 +140,7 @@ def _columns(block: Latents, descriptions: dict[str, str]) -> list[Column]:
     if block.encoded.logvar is not None:
         columns += number_columns(block.encoded.logvar)
     if block.factors:
-        columns += map(_labels, block.factors.columns, block.factors.values.T)
+        columns += map(_labels, block.factors.columns, block.factors.values.T, strict=True)
     for one, values in _predicted(block):
         columns.append(
             text_cells(one.classes[int(value)] for value in values) if one.classes else map("{:.6g}".format, values)

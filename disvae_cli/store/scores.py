@@ -41,7 +41,7 @@ def read_scores(path: Path) -> Evaluation:
             labels = json.loads(file.attrs.get("labels", "{}"))
             fields["labels"] = {name: LabelStatistics.from_json(stored) for name, stored in labels.items()}
             return Evaluation(**fields)
-    except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError):
+    except OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError:
         raise DisvaeError(f"{path} is not a readable scores file. Run `disvae evaluate` again.") from None
 
 

@@ -28,5 +28,5 @@ def read_stability(checkpoint: Path) -> Stability | None:
         stored = json.loads((stability_folder(checkpoint) / STABILITY_FILE).read_bytes())
         is_known = {name: stored.pop(name) for name in FORMAT} == FORMAT
         return Stability(**stored) if is_known else None
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except OSError, ValueError, KeyError, TypeError, AttributeError:
         return None

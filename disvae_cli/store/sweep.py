@@ -45,7 +45,7 @@ def read_sweep(path: Path) -> SweepResult:
         summary: Literal["mean", "median"] = "mean" if header.get("summary") == "mean" else "median"
         notes, named = tuple(header["notes"]), tuple(header["named"])
         return SweepResult(path.parent, str(header["title"]), runs, dict(header["skipped"]), notes, named, summary)
-    except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError):
+    except OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError:
         raise DisvaeError(f"{path} is not a readable sweep file. Run the sweep again to rebuild it.") from None
 
 

@@ -39,7 +39,7 @@ class Runtime:
             return 50
         return 10 if self.world_size > 1 else 1
 
-    def suited_to(self, config: Config, form: Form, precision: str | None) -> "Runtime":
+    def suited_to(self, config: Config, form: Form, precision: str | None) -> Runtime:
         """A plug-in's networks do not expect bf16."""
         is_outside = config.arch in NETWORKS and not NETWORKS[config.arch].is_built_in
         return (

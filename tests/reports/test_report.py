@@ -16,9 +16,9 @@ from disvae_cli.runs.examples import take_extremes
 from disvae_cli.runs.job import Job
 from disvae_cli.runs.run import open_run
 from disvae_cli.runs.scores.kept_scores import kept_evaluation
-from disvae_cli.store.sweep import write_sweep
 from disvae_cli.runs.tracing import decoder_steps
 from disvae_cli.runs.weights import load_model
+from disvae_cli.store.sweep import write_sweep
 from tests.pages import assert_keys_move, opened
 from tests.small_runs import COLUMNS, FACTOR, collapsed
 from tests.support import blobs

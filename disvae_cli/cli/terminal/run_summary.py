@@ -21,7 +21,7 @@ _ROLES = {
 }
 
 
-def show_briefly(run: "Run", verdict: Sequence[str]) -> None:
+def show_briefly(run: Run, verdict: Sequence[str]) -> None:
     display.result(f"{run.folder}: {run.title}", "bold")
     for line in verdict:
         display.result(line)
@@ -35,7 +35,7 @@ def show_briefly(run: "Run", verdict: Sequence[str]) -> None:
     )
 
 
-def _validation(run: "Run") -> str:
+def _validation(run: Run) -> str:
     scores = []
     for latent, (name, score) in zip(run.latents, run.validation.items(), strict=False):
         measure = "accuracy" if latent.class_names else "r squared"
@@ -44,7 +44,7 @@ def _validation(run: "Run") -> str:
     return "cross-validated: " + "; ".join(scores)
 
 
-def show(run: "Run") -> None:
+def show(run: Run) -> None:
     config, facts, summary = run.config, run.facts, run.summary()
     display.result(f"{summary['run']}: {run.title}", "bold")
     about = display.table("", "")
@@ -73,14 +73,14 @@ def show(run: "Run") -> None:
     tell_stability(run)
 
 
-def show_stability(run: "Run") -> None:
+def show_stability(run: Run) -> None:
     display.result(f"{run.folder or run.path}: {run.title}", "bold")
     order, active = run.sample.order(), run.sample.active()
     display.out.print(_latents(run, order[active[order]].tolist()))
     tell_stability(run)
 
 
-def tell_stability(run: "Run") -> None:
+def tell_stability(run: Run) -> None:
     kept = run.stability
     if kept is None:
         return
@@ -108,7 +108,7 @@ def _terms(terms: dict[str, float], holdout: dict[str, float] | None) -> Table:
     return table
 
 
-def _latents(run: "Run", shown: list[int]) -> Table:
+def _latents(run: Run, shown: list[int]) -> Table:
     sample = run.sample
     kl, active = sample.kl(), sample.active()
     sizes = sample.variance() if kl is None else kl

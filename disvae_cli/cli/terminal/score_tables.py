@@ -35,7 +35,7 @@ _HEAT = [
 ]
 
 
-def show_evaluation(evaluation: "Evaluation", verdict: Sequence[str], in_full: bool) -> None:
+def show_evaluation(evaluation: Evaluation, verdict: Sequence[str], in_full: bool) -> None:
     """Unless in full, it fits one screen."""
     result(evaluation.title, "bold")
     for line in verdict:
@@ -60,14 +60,14 @@ def show_evaluation(evaluation: "Evaluation", verdict: Sequence[str], in_full: b
     result(footer, "dim")
 
 
-def _leading_scores(evaluation: "Evaluation") -> list[str]:
+def _leading_scores(evaluation: Evaluation) -> list[str]:
     leading: Sequence[str] = _LEADING if evaluation.factor_names else _LEADING_WITHOUT_LABELS
     if evaluation.labels_lead:
         leading = ("d_lsbd",)
     return [name for name in evaluation.scores if name in leading or score_of(name).group in _ASKED_FOR]
 
 
-def _show_details(evaluation: "Evaluation") -> None:
+def _show_details(evaluation: Evaluation) -> None:
     if evaluation.information is not None:
         _show_factors(evaluation)
         _show_heat_map(evaluation)
@@ -85,14 +85,14 @@ def _compact_table(*headers: str) -> Table:
     return made
 
 
-def _show_labels(evaluation: "Evaluation") -> None:
+def _show_labels(evaluation: Evaluation) -> None:
     result("Each label's best latent, and the whole code, cross-validated", "bold")
     for text in evaluation.label_tables():
         out.print(_filled(text))
         out.line()
 
 
-def _filled(text: "TextTable") -> Table:
+def _filled(text: TextTable) -> Table:
     """Only the labels' and the classes' names may wrap."""
     made = _compact_table(*text.headers)
     for column in made.columns:
@@ -102,7 +102,7 @@ def _filled(text: "TextTable") -> Table:
     return made
 
 
-def _show_best_latents(evaluation: "Evaluation") -> None:
+def _show_best_latents(evaluation: Evaluation) -> None:
     best, most_informative = evaluation.best_latents(), evaluation.most_informative()
     result("Best latents: " + ", ".join(f"{name} {evaluation.name_of(latent)}" for name, latent in best.items()))
     bent = [name for name, latent in best.items() if latent is None and most_informative.get(name) is not None]
@@ -110,7 +110,7 @@ def _show_best_latents(evaluation: "Evaluation") -> None:
         result(f"The heat map of --details suggests a weak or bent relation for {', '.join(bent)}.")
 
 
-def _show_in_a_line(evaluation: "Evaluation") -> list[str]:
+def _show_in_a_line(evaluation: Evaluation) -> list[str]:
     """The main scores of the papers. Returns their names."""
     scores = {name: evaluation.scores[name] for name in _BESIDE_LABELS if name in evaluation.scores}
     if scores:
@@ -118,7 +118,7 @@ def _show_in_a_line(evaluation: "Evaluation") -> list[str]:
     return list(scores)
 
 
-def _show_shares(evaluation: "Evaluation", in_full: bool) -> None:
+def _show_shares(evaluation: Evaluation, in_full: bool) -> None:
     shares = [f"{name} {share:z.1%}" for name, share in evaluation.variance_shares().items()]
     if not in_full and len(shares) > _MOST_SHARES:
         shares[_MOST_SHARES:] = ["..."]
@@ -126,7 +126,7 @@ def _show_shares(evaluation: "Evaluation", in_full: bool) -> None:
         result(f"Shares of the explained variance: {', '.join(shares)}")
 
 
-def _rows_used(evaluation: "Evaluation") -> str:
+def _rows_used(evaluation: Evaluation) -> str:
     settings = evaluation.settings
     if not evaluation.factor_names:
         rows = f"{settings['label_free_rows']:,}"
@@ -144,7 +144,7 @@ def _rows_used(evaluation: "Evaluation") -> str:
     return text
 
 
-def _show_scores(evaluation: "Evaluation", shown: list[str], in_groups: bool) -> None:
+def _show_scores(evaluation: Evaluation, shown: list[str], in_groups: bool) -> None:
     headers = ["Score", ">Value"]
     if evaluation.spreads:
         headers.append(">Std. dev.")
@@ -164,7 +164,7 @@ def _show_scores(evaluation: "Evaluation", shown: list[str], in_groups: bool) ->
     out.line()
 
 
-def _score_cells(evaluation: "Evaluation", name: str) -> list[Text]:
+def _score_cells(evaluation: Evaluation, name: str) -> list[Text]:
     numbers = [score_text(name, part[name]) for part in (evaluation.scores, evaluation.spreads) if part]
     levels = ["", ""] if evaluation.levels else []
     if name in evaluation.levels:
@@ -175,7 +175,7 @@ def _score_cells(evaluation: "Evaluation", name: str) -> list[Text]:
     return [*map(Text, numbers), *(Text(text, "dim") for text in (*levels, meaning))]
 
 
-def _show_factors(evaluation: "Evaluation") -> None:
+def _show_factors(evaluation: Evaluation) -> None:
     shown = [name for name in _PER_FACTOR if name in evaluation.per_factor]
     factors = table("Factor", ">Most in", *(f">{_PER_FACTOR[name]}" for name in shown))
     for k, (name, latent) in enumerate(evaluation.most_informative().items()):
@@ -187,7 +187,7 @@ def _show_factors(evaluation: "Evaluation") -> None:
     out.print(factors)
 
 
-def _show_heat_map(evaluation: "Evaluation") -> None:
+def _show_heat_map(evaluation: Evaluation) -> None:
     assert evaluation.information is not None
     names = [plain(name).replace("\n", " ").replace("\t", " ") for name in evaluation.factor_names]
     width = min(_NAME_WIDTH, max(8, *map(cell_len, names)))
@@ -219,7 +219,7 @@ def _heat_cell(share: float, chance: float) -> Text:
     return _cell(f"{100 * share:.0f}" if share >= 0.005 else ".", _HEAT[heat])
 
 
-def _show_latents(evaluation: "Evaluation") -> None:
+def _show_latents(evaluation: Evaluation) -> None:
     latents, kl = table("Latent", ">KL, nats", ">Variance of the code"), evaluation.per_latent["kl"]
     for latent in (-kl).argsort():
         variance = f"{evaluation.per_latent['variance'][latent]:.3f}"
@@ -232,7 +232,7 @@ def _show_latents(evaluation: "Evaluation") -> None:
     out.print(latents)
 
 
-def _show_skipped(evaluation: "Evaluation") -> None:
+def _show_skipped(evaluation: Evaluation) -> None:
     if not evaluation.skipped:
         return
     by_reason: dict[str, list[str]] = {}

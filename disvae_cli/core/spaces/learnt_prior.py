@@ -28,7 +28,7 @@ LOGVAR_RANGE = (-30.0, 10.0)
 class CorrelatedPosterior(GaussianPosterior):
     """Independent noise, mixed by a learnt triangular matrix. `logvar` is each latent's marginal one."""
 
-    def __init__(self, space: "LearntPrior", head: Tensor, anneal: Tensor) -> None:
+    def __init__(self, space: LearntPrior, head: Tensor, anneal: Tensor) -> None:
         self.space, self.anneal = space, anneal
         mean, logvar = (part * space.used for part in head.chunk(2, -1))
         self.noise_logvar = logvar.clamp(*LOGVAR_RANGE)

@@ -75,7 +75,7 @@ def _natural(extent: Extent) -> tuple[list[float], list[float]]:
     for low, high in (*SCALES, _rounded_out(least, most)):
         if low <= least and most <= high and narrowest >= ENOUGH * (high - low):
             return [low], [high]
-    lows, highs = zip(*map(_rounded_out, extent.low, extent.high), strict=True)
+    lows, highs = zip(*map(_rounded_out, extent.low, extent.high, strict=True), strict=True)
     return list(lows), list(highs)
 
 

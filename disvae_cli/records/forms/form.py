@@ -26,7 +26,7 @@ class Form:
         return sum(one.width for one in self.covariates)
 
     @property
-    def displayed(self) -> "Form":
+    def displayed(self) -> Form:
         """The form of the items that people look at."""
         return self
 

@@ -33,8 +33,8 @@ _FILE_OPTIONS = ("factors", "key", "id_column", "factor_columns", "ignore_column
 @dataclass(frozen=True)
 class RunOnData:
     run: Run
-    inference: "Inference"
-    dataset: "Dataset"
+    inference: Inference
+    dataset: Dataset
 
     @cached_property
     def seen(self) -> Seen | None:
@@ -98,7 +98,7 @@ def open_source(
     device: str,
     precision: str,
     progress: Progress,
-    loaded: "Dataset | None" = None,
+    loaded: Dataset | None = None,
     **options: Any,
 ) -> CodeSource:
     if isinstance(factors, str | Path):
@@ -117,7 +117,7 @@ def open_source(
     return replace(source, factors=given)
 
 
-def on_data(run: Run, dataset: "Dataset", device: str, precision: str) -> CodeSource:
+def on_data(run: Run, dataset: Dataset, device: str, precision: str) -> CodeSource:
     from disvae_cli.runs.inference import Inference
 
     model = RunOnData(run, Inference(run, device, precision), dataset)

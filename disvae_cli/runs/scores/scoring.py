@@ -208,7 +208,7 @@ class Scoring:
         is_cached = all(metric.is_built_in for metric in metrics)  # a plug-in's code may have changed
         try:
             scored = json.loads(path.read_text() if is_cached else "")
-        except (OSError, ValueError):
+        except OSError, ValueError:
             seed, split = self.seeds[0], self.splits[0]
             scored = [self._metrics(metrics, seed, split, codes, None).scores for codes in (noise, perfect)]
             with suppress(JobError, OSError), replacing(path) as scratch:
