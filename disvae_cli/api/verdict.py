@@ -41,7 +41,7 @@ def verdict(run: Run, evaluation: Evaluation | None) -> list[str]:
         lines[0] += " " + _fit(run, evaluation)
         scores = evaluation.scores if evaluation.settings["held_out"] else {}  # no advice rests on training items
     if run.recipe != run.config.recipe:
-        lines.append("The non-linear model did not beat PCA on rows that neither had seen, so this run is PCA.")
+        lines.append("Rows that were kept aside showed no gain from a non-linear model, so this run is PCA.")
     if kept := run.stability:
         lines += kept.sentences([latent.name for latent in run.latents])
     else:

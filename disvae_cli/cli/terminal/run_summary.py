@@ -30,9 +30,8 @@ def show_briefly(run: Run, verdict: Sequence[str]) -> None:
     order, active = run.sample.order(), run.sample.active()
     if active.any():
         display.out.print(_latents(run, order[active[order]].tolist()[:MOST_BRIEF_LATENTS]))
-    display.result(
-        f"{run.step:,} steps took {run.facts.seconds:.1f} s. `disvae info` has the settings and losses.", "dim"
-    )
+    work = "Fitting" if run.step == 1 else f"{run.step:,} steps"
+    display.result(f"{work} took {run.facts.seconds:.1f} s. `disvae info` has the settings and losses.", "dim")
 
 
 def _validation(run: Run) -> str:

@@ -64,7 +64,7 @@ def train_session(
             Inputs().run_folder(folder, may_replace)  # again, now that no other process can take it
             if not (folder / CHECKPOINT).exists():
                 run_folder.write_config(folder, setup.config.to_dict())
-        setup.announce(folder)
+        setup.announce(folder, trainer.training.ends_early)
         try:
             run = _train(trainer, setup.blank_run(trainer, folder), setup.seen, progress)
         except Diverged as error:

@@ -73,10 +73,13 @@ class Setup:
             _take_weights(self.earlier, trainer.tensors()["model"], config.guide != self.earlier.config.guide)
         return trainer
 
-    def announce(self, folder: Path) -> None:
+    def announce(self, folder: Path, ends_early: bool) -> None:
         config, runtime = self.config, self.runtime
         if config.recipe == "linear":
             notes.info(f"Fitting {title(config)}: {len(self.rows):,} items, into {folder}")
+            return
+        if ends_early:
+            notes.info(f"These {len(self.rows):,} rows show next to no curvature. Fitting PCA instead, into {folder}")
             return
         chooses_beta = config.recipe in ("pictures", "two-tone") and config.method == "beta-vae"
         if chooses_beta and "beta" in config.automatic and self.previous is None:
