@@ -94,7 +94,7 @@ def first_view(latents: Sequence[Swept], evaluation: Evaluation | None) -> dict[
 
 
 def _ticks(latent: Swept, codes: np.ndarray) -> list[tuple[float, str]]:
-    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(codes.min(), codes.max()).tolist()
+    ticks = list(map(float, MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(codes.min(), codes.max())))
     return [(tick, latent.text(tick)) for tick in sorted(map(latent.code_for, latent.class_names)) or ticks]
 
 

@@ -6,7 +6,7 @@ from disvae_cli.config.errors import DisvaeError, notes
 from disvae_cli.config.scores import UDR, VITAL, score_of
 from disvae_cli.records.sweep import LEAST_FIT, SweepResult, SweepRun
 from disvae_cli.reports import charts
-from disvae_cli.reports.cards import explore
+from disvae_cli.reports.cards import Explorer, explore
 from disvae_cli.reports.page import figure_uri, render
 from disvae_cli.runs.job import Job
 from disvae_cli.runs.scores.kept_scores import kept_evaluation
@@ -20,6 +20,7 @@ def sweep_page(sweep: SweepResult, hardware: dict[str, Any]) -> str:
     if not sweep.score_names:
         raise DisvaeError(f"No run in {sweep.folder} has been scored. Finish it with: disvae sweep --resume FOLDER")
     best, reason = _best(sweep)
+    explorer: Explorer | None
     try:
         job = Job(sweep.path(best), {}, hardware)
         evaluation = kept_evaluation(job.run)
