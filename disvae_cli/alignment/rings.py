@@ -27,7 +27,8 @@ THIN_SPREAD = 0.2  # the radius's deviation, over its mean
 THIN_GAIN = 0.2  # the least that a thin loop counts for
 THIN_EVENNESS, RING_EVENNESS, CURVE_EVENNESS = 0.15, 0.5, 0.6
 CURVE_BINS, CURVE_TAIL = 10, 0.05
-CURVE_MARGIN = 1.5  # over the root of the number of items: a horseshoe's least gain, since many centres are tried
+# A small gain can be chance, where the items are few or many centres are tried. It must then pass MARGIN / sqrt(items).
+MARGIN, MANY_CODES = 1.5, 2000
 LEAST_DEPENDENCE = 0.03  # in nats. Pairs with less are not searched.
 
 
@@ -50,7 +51,7 @@ def find_rings(means: np.ndarray, noise: np.ndarray) -> list[Ring]:
     found = [ring for pair in pairs for ring in _candidates(means, pair, float(noise[list(pair)].mean()))]
     rings: list[Ring] = []
     for ring in sorted(found, key=lambda ring: -ring.gain):
-        least_gain = 0 if ring.is_closed else CURVE_MARGIN / len(means) ** 0.5
+        least_gain = 0 if ring.is_closed and len(means) >= MANY_CODES else MARGIN / len(means) ** 0.5
         if ring.gain > least_gain and not any(set(ring.latents) & set(other.latents) for other in rings):
             rings.append(ring)
     return rings

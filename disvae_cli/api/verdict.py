@@ -89,6 +89,8 @@ def _advice(run: Run, scores: Mapping[str, float], is_full: bool) -> str:
     may_be_photographs = form.may_be_photographs and not (is_built_in(config.data) or config.pose)
     if may_be_photographs and explained < POOR_FIT and lead < CLEAR_LEAD:
         return "That is a poor fit. If these are photographs, try --features facebook/dinov2-small."
+    if lead < -BEHIND_PCA and config.likelihood == "counts":
+        return "PCA minimises this very error, and a model of counts does not. Compare the two by `disvae evaluate`."
     if lead < -BEHIND_PCA and not run.facts.is_linear:
         weaker = (
             "a lower --beta, or "
