@@ -67,6 +67,11 @@ class _Recorder(TorchDispatchMode):
         self.varying: dict[int, tuple[int, Tensor]] = {}  # the tensor is kept, so that its address is not used again
         self.numbers = self.products = 0
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise PyTorch imports its compiler, which takes seconds and prints warnings at exit."""
+        return False
+
     def hold(self, tensor: Tensor) -> Tensor:
         if _address(tensor) not in self.varying:
             self.varying[_address(tensor)] = len(self.buffers), tensor

@@ -14,7 +14,9 @@ from disvae_cli import decode, encode, evaluate, train, traverse
 from disvae_cli.alignment.unmixing import unmixing
 from disvae_cli.core.objective import Forward
 from disvae_cli.core.steering.covariates import dependence
+from disvae_cli.plugin import GaussianPosterior, LatentSpace, Loss, Method, Objective, Option, Space, register
 from tests.models import batch_for, make
+from tests.support import flat_table
 
 
 @pytest.mark.parametrize(("progress", "share"), [(0.0, 0.0), (0.125, 0.5), (0.9, 1.0)])
@@ -80,3 +82,47 @@ def test_the_covariates_penalty_never_rewards_large_codes():
     balanced = torch.linspace(-1, 1, 8).repeat_interleave(2)[:, None]  # the same codes in both groups
     assert dependence(100 * balanced, known) == 0
     assert dependence(balanced + known, known) > 0
+
+
+class Shifted(LatentSpace):
+    """Its prior is centred on the label."""
+
+    def __init__(self, size):
+        super().__init__(size, head_width=2 * size, decoder_width=size)
+
+    def forward(self, head, batch):
+        posterior = GaussianPosterior(*head.chunk(2, -1))
+        centre = batch.get("label", torch.zeros(1))
+        posterior.kl = GaussianPosterior(posterior.code - centre, posterior.logvar).kl
+        return posterior
+
+    def sample_prior(self, count):
+        return torch.full((count, self.size), 7.0)
+
+
+class Bound(Objective):
+    def loss(self, forward):
+        return Loss({"reconstruction": (1, forward.reconstruction), "kl": (1, forward.kl.sum())})
+
+
+def test_a_plug_in_declares_a_space_and_asks_for_a_label(tmp_path):
+    register(Space("shifted", Shifted))
+    option = {"centre": Option(str, None, "The label.")}
+    register(Method("shifted-vae", Bound, "", option, latent="shifted", label="centre"))
+    table = pd.DataFrame(flat_table(100)).add_prefix("x").assign(dose=np.linspace(0, 1, 100))
+    run = train(data=table, method="shifted-vae", centre="dose", steps=5, out=tmp_path)
+    assert "dose" not in run.preprocessing.columns and run.latents[0].kind == "continuous"
+    assert run.sample.kl().sum() == pytest.approx(run.facts.terms["kl"], rel=1e-4)
+    assert (decode(run, count=3).codes == 7).all()
+
+
+def test_a_plug_in_that_samples_in_its_own_way_is_told(tmp_path, caplog):
+    class Scaled(Objective):
+        def loss(self, forward):
+            forward.sample = -forward.posterior.code
+            return Loss({"reconstruction": (1, forward.reconstruction)})
+
+    register(Method("scaled", Scaled))
+    with caplog.at_level("WARNING"):
+        train(data=flat_table(100), method="scaled", steps=100, out=tmp_path)
+    assert "declare a latent `Space`" in caplog.text
