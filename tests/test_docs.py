@@ -45,6 +45,7 @@ def users_folder(tmp_path_factory):
     (folder / "labels.csv").write_text("\n".join(["file,row,column", *rows]))
     table = np.column_stack([np.random.default_rng(0).normal(size=(40, 3)), positions[:, 0]])
     np.savetxt(folder / "wine.csv", table, "%g", ",", header="alcohol,ash,hue,target", comments="")
+    shutil.copy(folder / "wine.csv", folder / "tumours.csv")
     return folder
 
 

@@ -68,13 +68,13 @@ def test_ivae_identifies_sources_and_encodes_rows_without_their_label(tmp_path):
 
 def test_joint_vae_finds_digits_and_is_traversed_class_by_class(tmp_path):
     digits = load_digits()
-    run = train(data=digits.data, method="joint-vae", steps=1200, out=tmp_path / "run")
+    run = train(data=digits.data, method="joint-vae", out=tmp_path / "run")
     found = encode(run, data=digits.data).encoded.mean[:, -1]
     together = np.histogram2d(found, digits.target, np.arange(11))[0]
     assert together[linear_sum_assignment(-together)].sum() / len(found) > 0.5
 
     assert traverse(run, latents=["z9"]).values[0].tolist() == list(range(10))
-    assert set(decode(run, data=digits.data, set=["z9=3"]).codes[:, -1]) == {3}
+    assert set(decode(run, set=["z9=3"]).codes[:, -1]) == {3}
 
 
 def test_the_covariates_penalty_never_rewards_large_codes():
