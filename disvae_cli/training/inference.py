@@ -50,10 +50,11 @@ def encode_rows(
         code = model.whole_code(posterior.code, batch)
         kl = posterior.kl() if model.latent.stores_kl else None
         measured = (0, code.shape[1] - model.latent.size)  # such latents have no variance and no KL
-        parts = [None if one is None else functional.pad(one, measured) for one in (posterior.logvar, kl)]
+        logvar, kl = (None if one is None else functional.pad(one, measured) for one in (posterior.logvar, kl))
         if model.classes:
-            parts[1] = functional.pad(model.classes.kl(code, cast(Tensor, parts[0]))[:, : model.latent.size], measured)
-        return [None if one is None else one.float().cpu().numpy() for one in (code, *parts)]
+            learnt_kl = model.classes.kl(code, cast(Tensor, logvar))[:, : model.latent.size]
+            kl = functional.pad(learnt_kl, measured)
+        return [None if one is None else one.float().cpu().numpy() for one in (code, logvar, kl)]
 
     parts, at_once = list(batches(model, len(rows))), BATCHES_A_ROUND * team_size()
     encoded = []

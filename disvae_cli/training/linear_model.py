@@ -79,7 +79,7 @@ def pca(features: Tensor, most: int) -> LinearModel:
 def shared_components(features: Tensor, most: int) -> int:
     """How many principal components best predict each column from the others. One column's own noise predicts none."""
     linear = pca(features, most)
-    centred = (features - linear.centre).nan_to_num()
+    _, centred = _centred(features)
     errors = []
     for count in range(len(linear.encoding) + 1):
         encoding, decoding = linear.encoding[:count], linear.decoding[:, :count]
